@@ -1,0 +1,1 @@
+"""Speed, memory and quality, each beside a baseline measured in the same run."""

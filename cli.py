@@ -1,0 +1,240 @@
+"""The command line. Each command parses, calls a workflow, and says what came of it.
+
+Workflows are imported by the commands that use them, so that `--help` and `import` need no torch.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import sys
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from utils.errors import WorldletError
+from utils.progress import Report, progress_bars
+
+Outcome = tuple[dict[str, Any], str]  # for --json, and for people
+_STARTED = time.monotonic()
+
+
+def serve(args: argparse.Namespace, report: Report) -> None:
+    from ui.server import launch
+
+    launch()
+
+
+def import_(args: argparse.Namespace, report: Report) -> Outcome:
+    from datasets import import_footage
+    from datasets.describe import describe_footage
+
+    options = {key: getattr(args, key) for key in ("size", "fit", "crop", "every", "fps", "start", "end")}
+    footage = import_footage(args.footage, args.out, report=report, **options)
+    facts = describe_footage(footage) | {"out": str(args.out)}
+    text = (
+        f"Wrote {args.out}: {len(footage)} frames of {facts['width']}×{facts['height']} at "
+        f"{footage.fps:.4g} fps; cuts: {len(footage.cuts)}; frozen stretches: {len(facts['frozen'])}."
+    )
+    return facts, f"{footage.facts.note}\n{text}".strip()
+
+
+def info(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows.info import describe
+
+    facts = describe(args.name, report)
+    return facts, "\n".join(_lines(facts))
+
+
+def reconstruct(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows import reconstruct as flow
+    from workflows.choices import check_out, open_pair
+
+    check_out(args.out, flow.FORMATS)
+    flow.check_request(args.frames, args.fps, args.seed)
+    world, footage = open_pair(args.footage, args.world, report)
+    result = flow.reconstruct(world, footage, num_frames=args.frames, fps=args.fps, seed=args.seed)
+    result.save(args.out)
+    scores = f"{result.summary['psnr']:.1f} dB (thumbnail {result.summary['baseline_psnr']:.1f} dB)"
+    return _written(args.out, result.summary, scores)
+
+
+def rollout(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows import rollout as flow
+    from workflows.choices import check_out, open_pair
+
+    check_out(args.out, flow.FORMATS)
+    flow.check_request(args.frames, args.fps, args.seed)
+    world, footage = open_pair(args.footage, args.world, report)
+    choices = {"num_frames": args.frames, "fps": args.fps, "actions": args.actions, "seed": args.seed}
+    summary = flow.Rollout(world, footage, **choices).save(args.out, report=report)
+    scores = f"{summary['psnr'][0]:.1f} dB at the first step (copy-last {summary['baseline_psnr'][0]:.1f} dB)"
+    return _written(args.out, summary, f"{scores}, with {summary['action_source']} actions")
+
+
+def train(args: argparse.Namespace, report: Report) -> Outcome | None:
+    from training.settings import Settings
+    from workflows import train as flow
+
+    names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
+    settings = Settings(**{name: getattr(args, name) for name in names})
+    # The card may be published, so it gets names and not the paths of this machine.
+    words = [Path(word).name if os.path.isabs(word) else word for word in args.words if word != "--resume"]
+    command = shlex.join(["python", "cli.py", *words])
+    return _trained(flow.train(args.footage, args.out, settings, resume=args.resume, command=command, began=args.began, report=report))
+
+
+def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:
+    from workflows import recipes
+
+    return _trained(recipes.retrain(args.world, args.out, report))
+
+
+def eval_(args: argparse.Namespace, report: Report) -> Outcome:
+    from training.evaluate import evaluate
+    from training.scorecard import score_table
+    from workflows.choices import open_pair
+
+    scores = evaluate(*open_pair(args.footage, args.world, report), report=report)
+    return scores, score_table(scores)
+
+
+def record(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows import record as flow
+
+    facts = flow.record(args.game, args.out, frames=args.frames, seed=args.seed, report=report)
+    return facts, f"Wrote {args.out}: {args.frames} frames, with a mean score of {facts['score']:.2f}."
+
+
+def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
+    return summary | {"out": str(out)}, "\n".join([*summary["notes"], f"Wrote {out}: {scores}."])
+
+
+def _trained(summary: dict[str, Any] | None) -> Outcome | None:
+    from training.scorecard import score_table
+
+    if summary is None:
+        return None
+    tables = [f"{scores['footage']}\n\n{score_table(scores)}" for scores in summary["scores"]]
+    last = f"Wrote the world {summary['out']}. Its actions: {', '.join(summary['actions'])}."
+    return summary, "\n\n".join([*tables, last])
+
+
+def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for key, value in facts.items():
+        if isinstance(value, dict):
+            lines += [f"{key}:", *_lines(value, "  ")]
+        elif isinstance(value, list):
+            more = f", … ({len(value)} in all)" if len(value) > 24 else ""
+            lines.append(f"{indent}{key}: {', '.join(map(str, value[:24])) or '-'}{more}")
+        else:
+            lines.append(f"{indent}{key}: {'-' if value is None else value}")
+    return lines
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise WorldletError(f"{message}. See {self.prog} --help.")
+
+
+def ratios(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.replace(":", ",").split(",")))
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(description="Small world models of video games.", allow_abbrev=False)
+    as_json: dict[str, Any] = {"action": "store_true", "help": "print one JSON object"}
+    parser.add_argument("--json", **as_json)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    footage_help = "a game's name, a cache, a video, or a folder of images or of videos"
+    world_help = "a shipped name, a folder, a zip or a Hub repo (default: the game's own, or base)"
+
+    def command(run: Callable[..., Any], about: str, *, footage: bool = False) -> Callable[..., Any]:
+        sub = commands.add_parser(run.__name__.rstrip("_"), help=about, description=about, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        sub.add_argument("--json", default=argparse.SUPPRESS, **as_json)
+        if footage:
+            sub.add_argument("footage", metavar="FOOTAGE", help=footage_help)
+        return sub.add_argument
+
+    command(serve, "open the page, and the API")
+
+    add = command(import_, "turn footage into a cache", footage=True)
+    add("out", type=Path, metavar="OUT.h5")
+    add("--size", type=int, help="side of the frames (default: 64; a cache keeps its own)")
+    add("--fit", default="stretch", help="stretch (default), pad or crop")
+    add("--crop", help="auto (default), none or X,Y,W,H")
+    add("--every", type=int, help="keep every n-th frame")
+    add("--fps", type=float, help="resample to this rate")
+    add("--start", help="a frame number, a fraction such as 0.25, or a time such as 90s")
+    add("--end", help="likewise; the frame there is left out")
+
+    add = command(info, "describe footage or a world")
+    add("name", metavar="FOOTAGE|WORLD")
+
+    for run, about, frames, formats in (
+        (reconstruct, "encode held-out clips and decode them again", 4, ".png or .npz"),
+        (rollout, "dream on from a held-out clip", 16, ".mp4, .gif or .npz"),
+    ):
+        add = command(run, about, footage=True)
+        add("--world", help=world_help)
+        add("--frames", type=int, default=frames, help=f"how many (default: {frames})")
+        add("--fps", type=float, help="default: the game's")
+        add("--seed", type=int, default=0, help="picks the clips")
+        add("--out", type=Path, required=True, help=formats)
+    add("--actions", default="", help="random, or a script such as 'right*8, jump' (default: the real ones)")
+
+    add = command(train, "make a world from footage")
+    add("footage", nargs="+", metavar="FOOTAGE", help=footage_help)
+    add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    add("--minutes", type=float, help="the whole run's time (default: 5)")
+    add("--steps", type=int, help="instead: the steps of all stages together; exactly repeatable")
+    add("--from", dest="start", metavar="WORLD", help="adapt this world")
+    add("--resume", action="store_true", help="go on with the run in DIR")
+    add("--no-labels", dest="labels", action="store_false", help="ignore recorded keys")
+    add("--size", type=int, help="side of the frames (default: a cache's own; 64 for a video)")
+    add("--fps", type=float, default=15, help="steps per second of play (default: 15)")
+    add("--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)")
+    add("--seed", type=int, default=0)
+
+    add = command(retrain, "record footage, and train a shipped world again")
+    add("world", metavar="WORLD")
+    add("--out", type=Path, required=True, metavar="DIR")
+
+    add = command(eval_, "score a world on held-out frames, beside baselines", footage=True)
+    add("--world", help=world_help)
+
+    add = command(record, "play a game with random keys, and keep the frames and keys")
+    add("game", metavar="GAME")
+    add("out", type=Path, metavar="OUT.h5")
+    add("--frames", type=int, default=10_000, help="how many (default: 10000)")
+    add("--seed", type=int, default=0)
+    add("--driver", choices=["random"], default="random")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = argparse.Namespace(words=words, began=_STARTED if argv is None else None, run=None)
+    try:
+        with warnings.catch_warnings(), progress_bars() as report:
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            build_parser().parse_args(words, args)
+            outcome = args.run(args, report)
+    except WorldletError as error:
+        print("error:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        how = {train: " Its state is saved: add --resume to go on.", retrain: " Run it again to go on."}
+        print(f"Stopped.{how.get(args.run, '')}", file=sys.stderr)
+        return 130
+    if outcome:
+        print(json.dumps(outcome[0]) if args.json else outcome[1])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,6 @@
+"""Footage, and the datasets made from it. Importing this does not import torch."""
+
+from datasets.footage import Footage
+from datasets.opening import FootageWarning, import_footage, open_footage
+
+__all__ = ["Footage", "FootageWarning", "import_footage", "open_footage"]

@@ -1,0 +1,123 @@
+"""The cache format: an HDF5 file of frames, one uncompressed chunk each, and what is known of them.
+
+Uncompressed, because a training batch then costs one copy per frame and no decoding.
+"""
+
+import contextlib
+import io
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from utils.errors import WorldletError
+from utils.files import replacing
+
+FORMAT_VERSION = 1
+MAX_SIDE = 8192
+NOMINAL_FPS = 60.0  # TinyWorlds' caches state no rate
+CACHE_SUFFIXES = (".h5", ".hdf5")
+
+
+@dataclass
+class Facts:
+    """Everything that a cache knows beside its frames."""
+
+    fps: float = NOMINAL_FPS
+    cuts: list[int] = field(default_factory=list)  # the frames that begin a new shot
+    frozen: list[tuple[int, int]] = field(default_factory=list)  # [start, stop) of each pause
+    actions: np.ndarray | None = None  # actions[t] leads from frame t to t + 1
+    action_names: tuple[str, ...] = ()
+    game: str = ""  # the built-in game that this is a recording of
+    first_frame: int = 0  # where a slab begins in the file that it was cut from
+    fingerprint: str = ""  # of the pixels, so that a world can tell what it was trained on
+    note: str = ""  # what the import chose or left out, such as the crop
+    warning: str = ""  # what was wrong with the source
+
+
+class _PatientFile(io.FileIO):
+    """Keeps a failed write for later. HDF5 cannot close a file after one, and may crash at exit."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+class CacheWriter:
+    """Takes frames one at a time. `facts` may be filled in until the writer closes."""
+
+    def __init__(self, file: h5py.File, raw: _PatientFile, facts: Facts) -> None:
+        self.facts = facts
+        self.count = 0
+        self._file, self._raw = file, raw
+        self._frames: h5py.Dataset | None = None
+        self._room = self._checksum = 0
+
+    def add(self, frame: np.ndarray) -> None:
+        if self._frames is None:
+            shape = frame.shape
+            self._frames = self._file.create_dataset(
+                "frames", (0, *shape), np.uint8, maxshape=(None, *shape), chunks=(1, *shape)
+            )
+        if self.count == self._room:
+            self._room += 1024
+            self._frames.resize(self._room, axis=0)
+        data = frame.tobytes()
+        self._frames.id.write_direct_chunk((self.count, 0, 0, 0), data)
+        self._raw.check()
+        self._checksum = zlib.crc32(data, self._checksum)
+        self.count += 1
+
+    def finish(self) -> None:
+        if self._frames is None:
+            raise WorldletError("There are no frames to write.")
+        self._frames.resize(self.count, axis=0)
+        facts, file = self.facts, self._file
+        file.attrs.update(
+            format_version=FORMAT_VERSION,
+            fps=facts.fps,
+            game=facts.game,
+            note=facts.note,
+            warning=facts.warning,
+            first_frame=facts.first_frame,
+            fingerprint=f"{self.count}-{self._checksum:08x}",
+        )
+        file["cuts"] = np.array(facts.cuts, np.int64)
+        file["frozen"] = np.array(facts.frozen, np.int64).reshape(-1, 2)
+        if facts.actions is not None:
+            file["actions"] = np.asarray(facts.actions, np.int64)
+            file["actions"].attrs["names"] = list(facts.action_names)
+
+
+@contextlib.contextmanager
+def write_cache(path: Path, facts: Facts) -> Iterator[CacheWriter]:
+    """The cache appears at `path` whole or not at all."""
+    with replacing(path) as partial, _PatientFile(partial, "w+") as raw:
+        with h5py.File(raw, "w") as file:
+            writer = CacheWriter(file, raw, facts)
+            yield writer
+            writer.finish()
+        raw.check()

@@ -1,0 +1,123 @@
+"""Frames on disk, read on demand."""
+
+import bisect
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from datasets.cache import Facts
+from datasets.hdf5 import frames_in_order, frames_of, is_frame_major, open_hdf5, read_facts, reading
+from utils.progress import Report, silent
+
+HELD_OUT_SHARE = 0.1
+
+
+def stride_for(source_fps: float, fps: float) -> int:
+    """How many frames apart to read footage so that it plays at `fps`, or as near as it can."""
+    return max(1, math.floor(round(source_fps) / fps + 1e-9))
+
+
+def held_out_start(length: int, skip: int = 0) -> int:
+    return length - math.floor((length - skip) * HELD_OUT_SHARE + 1e-9)
+
+
+class Footage:
+    """A cache as a sequence of uint8 [H, W, 3] frames. Safe in threads, forks and pickles.
+
+    The first `skip` frames (title screens) belong to neither `training` nor `held_out`.
+    """
+
+    def __init__(self, path: Path, *, name: str = "", skip: int = 0) -> None:
+        self.path, self.name = path, name or path.name
+        self._opened: tuple[int, h5py.Dataset] | None = None
+        frames = self._frames()
+        self.shape: tuple[int, int, int, int] = frames.shape
+        self.facts: Facts = read_facts(frames, self.name)
+        self._raw_chunks = is_frame_major(frames)
+        skip = skip if skip < len(self) else 0
+        split = 0 if self.facts.first_frame else held_out_start(len(self), skip)
+        self.training, self.held_out = range(skip, split), range(split, len(self))
+
+    def prepare(self, report: Report = silent) -> "Footage":
+        """This footage with its cuts known and its frames quick to read in any order."""
+        return self
+
+    def for_scoring(self) -> "Footage":
+        """Footage that has this one's held-out frames, or enough of them, at the least cost."""
+        return self
+
+    @property
+    def fps(self) -> float:
+        return self.facts.fps
+
+    @property
+    def cuts(self) -> list[int]:
+        return self.prepare().facts.cuts
+
+    @property
+    def actions(self) -> np.ndarray | None:
+        return self.facts.actions
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self.facts.action_names
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"Footage({self.name!r}, shape={self.shape}, fps={self.fps:g})"
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        """An int gives a frame; a slice, or an array of any shape, gives one per index."""
+        indices = np.asarray(range(len(self))[index] if isinstance(index, slice) else index)
+        if indices.size and indices.dtype.kind not in "iu":
+            raise TypeError(f"Frames are chosen by whole numbers, not by {indices.dtype}.")
+        if indices.size and not -len(self) <= indices.min() <= indices.max() < len(self):
+            raise IndexError(f"{self.name} has {len(self)} frames, and no frame {index}.")
+        return self._read(indices.ravel().astype(np.int64) % len(self)).reshape(*indices.shape, *self.shape[1:])
+
+    def shots(self, part: range, *, moving: bool = False) -> list[range]:
+        """The stretches of `part` that cross no cut; if `moving`, without the pauses too."""
+        facts = self.prepare().facts
+        pauses = facts.frozen if moving else []
+        inner = {*facts.cuts, *itertools.chain(*pauses)}
+        edges = [part.start, *sorted(i for i in inner if part.start < i < part.stop), part.stop]
+        pause_starts = [start for start, _ in pauses]
+
+        def paused(frame: int) -> bool:
+            before = bisect.bisect_right(pause_starts, frame)
+            return before > 0 and frame < pauses[before - 1][1]
+
+        return [range(a, b) for a, b in itertools.pairwise(edges) if a < b and not paused(a)]
+
+    def in_order(self, part: range) -> Iterator[np.ndarray]:
+        """Frame by frame, in the way that is fastest for the file's layout."""
+        return frames_in_order(self._frames(), part, self.name)
+
+    def _read(self, indices: np.ndarray) -> np.ndarray:
+        frames = self._frames()
+        out = np.empty((len(indices), *self.shape[1:]), np.uint8)
+        with reading(self.name):
+            if self._raw_chunks:
+                read = frames.id.read_direct_chunk
+                for index, frame in zip(indices.tolist(), out, strict=True):
+                    read((index, 0, 0, 0), out=frame.reshape(-1))
+            elif len(indices):
+                wanted, order = np.unique(indices, return_inverse=True)
+                out = frames[wanted][order]
+        return out
+
+    def _frames(self) -> h5py.Dataset:
+        if self._opened is None or self._opened[0] != os.getpid():
+            self._opened = os.getpid(), frames_of(open_hdf5(self.path, self.name), self.name)
+        return self._opened[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_opened": None}

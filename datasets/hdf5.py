@@ -1,0 +1,142 @@
+"""Reads HDF5 files that anyone may have written: checks first, and follows nothing outside."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from datasets.cache import FORMAT_VERSION, MAX_SIDE, NOMINAL_FPS, Facts
+from utils.errors import WorldletError, cause, quoted
+
+MAX_CHUNK_BYTES = 2**29
+_BLOCK_BYTES = 2**27
+_BEST_COMPRESSION = 1100  # deflate's, on frames that are all black
+_BUILT_IN_FILTERS = {
+    h5py.h5z.FILTER_DEFLATE,
+    h5py.h5z.FILTER_FLETCHER32,
+    h5py.h5z.FILTER_LZF,
+    h5py.h5z.FILTER_SHUFFLE,
+    h5py.h5z.FILTER_SZIP,
+}
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """h5py reports a damaged file in all of these ways."""
+    try:
+        yield
+    except WorldletError:
+        raise
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+        raise WorldletError(f"{name} is damaged or is no cache: {cause(error)}.") from error
+
+
+def open_hdf5(source: Path | Any, name: str) -> h5py.File:
+    """`source` is a path or a seekable file object."""
+    options = {"locking": False} if isinstance(source, Path) else {}
+    with reading(name):
+        return h5py.File(source, "r", **options)
+
+
+def frames_of(file: h5py.File, name: str) -> h5py.Dataset:
+    """The file's `frames`, once they are known to be pictures that this version can read."""
+    with reading(name):
+        version = int(file.attrs.get("format_version", FORMAT_VERSION))
+        if version > FORMAT_VERSION:
+            raise WorldletError(
+                f"{name} has format version {version}, and this worldlet reads up to "
+                f"{FORMAT_VERSION}. Upgrade worldlet."
+            )
+        frames = _own_array(file, "frames", name)
+        if frames is None:
+            raise WorldletError(f"{name} has no array 'frames', only {quoted(list(file))}.")
+        shape = frames.shape or ()
+        if len(shape) != 4 or shape[3] != 3 or frames.dtype != np.uint8:
+            raise WorldletError(
+                f"{name}: 'frames' must be uint8 [frames, height, width, 3], "
+                f"not {frames.dtype} {list(shape)}."
+            )
+        if 0 in shape:
+            raise WorldletError(f"{name} holds no frames.")
+        check_frame_size(name, shape[2], shape[1])
+        if frames.nbytes > _BEST_COMPRESSION * file.id.get_filesize() + 2**26:
+            raise WorldletError(f"{name} claims {shape[0]} frames, far more than it can hold.")
+        return frames
+
+
+def check_frame_size(name: str, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise WorldletError(
+            f"{name} has frames of {width}×{height}; the limit is {MAX_SIDE} pixels a side."
+        )
+
+
+def is_frame_major(frames: h5py.Dataset) -> bool:
+    """Whether each frame is one uncompressed chunk, as in our own caches."""
+    unfiltered = frames.id.get_create_plist().get_nfilters() == 0
+    whole = frames.id.get_storage_size() == frames.nbytes
+    return bool(frames.chunks == (1, *frames.shape[1:]) and unfiltered and whole)
+
+
+def read_facts(frames: h5py.Dataset, name: str) -> Facts:
+    file, count = frames.file, len(frames)
+
+    def numbers(key: str) -> np.ndarray | None:
+        array = _own_array(file, key, name)
+        if array is not None and (array.dtype.kind not in "iu" or array.size > 2 * count):
+            raise WorldletError(f"{name}: '{key}' must be whole numbers that fit its frames.")
+        return None if array is None else array[()].astype(np.int64)
+
+    with reading(name):
+        facts = Facts(fps=float(file.attrs.get("fps", NOMINAL_FPS)))
+        if not 0 < facts.fps < math.inf:
+            raise WorldletError(f"{name} gives its frame rate as {facts.fps}.")
+        if "format_version" not in file.attrs:
+            return facts  # in someone else's file, the other names may mean anything
+        for key in ("game", "fingerprint", "note", "warning"):
+            setattr(facts, key, str(file.attrs.get(key, "")))
+        facts.first_frame = int(file.attrs.get("first_frame", 0))
+        if (cuts := numbers("cuts")) is not None:
+            facts.cuts = sorted({int(cut) for cut in cuts if 0 < cut < count})
+        if (frozen := numbers("frozen")) is not None:
+            facts.frozen = sorted((int(start), int(stop)) for start, stop in frozen)
+        if (actions := numbers("actions")) is not None:
+            names = tuple(map(str, file["actions"].attrs["names"]))
+            if actions.shape != (count - 1,) or not np.isin(actions, range(len(names))).all():
+                raise WorldletError(f"{name}: 'actions' does not fit its frames and action names.")
+            facts.actions, facts.action_names = actions, names
+        return facts
+
+
+def _own_array(file: h5py.File, key: str, name: str) -> h5py.Dataset | None:
+    """HDF5 can point at other files by links, external storage and virtual arrays."""
+    link = file.get(key, getlink=True)
+    if link is None:
+        return None
+    array = file[key] if isinstance(link, h5py.HardLink) else None
+    if array is not None and not isinstance(array, h5py.Dataset):
+        raise WorldletError(f"{name}: '{key}' is a group, not an array.")
+    if array is None or array.external or array.is_virtual:
+        raise WorldletError(f"{name}: '{key}' is a link or is stored outside the file.")
+    layout = array.id.get_create_plist()
+    if any(layout.get_filter(i)[0] not in _BUILT_IN_FILTERS for i in range(layout.get_nfilters())):
+        raise WorldletError(f"{name}: '{key}' needs a compression plugin. Save it with LZF.")
+    if math.prod(array.chunks or ()) * array.dtype.itemsize > MAX_CHUNK_BYTES:
+        raise WorldletError(f"{name}: '{key}' has chunks over {MAX_CHUNK_BYTES >> 20} MB.")
+    return array
+
+
+def frames_in_order(frames: h5py.Dataset, part: range, name: str) -> Iterator[np.ndarray]:
+    """Reads whole rows of chunks, so that chunks along time are each decompressed only once."""
+    frame_bytes, length = frames.nbytes // len(frames), (frames.chunks or (1,))[0]
+    size = length * max(1, 2**22 // (length * frame_bytes))
+    size = max(1, min(size, _BLOCK_BYTES // frame_bytes))
+    for start in range(part.start - part.start % size, part.stop, size):
+        with reading(name):
+            block = frames[max(start, part.start) : min(start + size, part.stop)]
+        yield from map(np.copy, block)  # a view would keep this block alive beside the next
+        del block

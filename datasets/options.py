@@ -1,0 +1,151 @@
+"""The options of an import, and what each means for a source's pictures."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from datasets.cache import MAX_SIDE
+from datasets.crop import Box
+from datasets.pictures import Picture, Source
+from utils.errors import WorldletError, quoted, whole_number
+from utils.resize import resize_frame
+
+DEFAULT_SIZE = 64
+FITS = ("stretch", "pad", "crop")
+MAX_FPS = 1000
+_OVERSAMPLING = 4  # a decoder may shrink a picture to this many times the final size
+Place = int | float | str | None
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """`start` and `end` are frame numbers (300), fractions (0.25, 1/4, 25%) or times (90s, 1:30)."""
+
+    size: int | None = None  # 64; a cache keeps its own
+    fit: str = "stretch"
+    crop: str | tuple[int, int, int, int] | None = None  # "auto"; a cache is left whole
+    every: int | None = None
+    fps: float | None = None
+    start: Place = None
+    end: Place = None
+
+    def __post_init__(self) -> None:
+        for name, most in (("size", MAX_SIDE), ("every", None)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, most))
+        if self.fps is not None and not (isinstance(self.fps, int | float) and 0 < self.fps <= MAX_FPS):
+            raise WorldletError(f"fps must be above 0 and at most {MAX_FPS}, not {quoted(self.fps)}.")
+        if self.every and self.fps:
+            raise WorldletError("Give either every or fps, not both.")
+        if self.fit not in FITS:
+            raise WorldletError(f"fit must be one of {', '.join(FITS)}, not {quoted(self.fit)}.")
+        if self.crop not in (None, "auto", "none"):
+            object.__setattr__(self, "crop", _box(self.crop))
+        _place("start", self.start), _place("end", self.end)
+
+    def given(self) -> dict[str, Any]:
+        plain = dataclasses.asdict(ImportOptions())
+        return {key: value for key, value in vars(self).items() if value != plain[key]}
+
+    def part(self, source: Source) -> Iterator[tuple[int, Picture]]:
+        """The pictures from `start` to `end`, with their numbers in the source."""
+        count = functools.cache(source.count)
+        begun, ended = (_reached(name, getattr(self, name), count) for name in ("start", "end"))
+        for number, picture in enumerate(source):
+            if self.end is not None and ended(number, picture.time):
+                return
+            if begun(number, picture.time):
+                yield number, picture
+
+    def thinned(self, pictures: Iterator[tuple[int, Picture]]) -> Iterator[tuple[int, Picture]]:
+        """Every n-th picture, or the one on show at each tick of `fps`. None is converted here."""
+        if not self.fps:
+            yield from (item for n, item in enumerate(pictures) if n % (self.every or 1) == 0)
+            return
+        shown, began, ticks, gap = None, 0.0, 0, 1 / self.fps
+        for item in pictures:
+            if shown is None:
+                began = item[1].time
+            else:
+                # Timestamps are rounded, often to a millisecond, so a tick just before counts.
+                while began + ticks / self.fps < item[1].time - 0.0011:
+                    yield shown
+                    ticks += 1
+                gap = item[1].time - shown[1].time
+            shown = item
+        while shown and (not ticks or began + ticks / self.fps < shown[1].time + gap - 0.0021):
+            yield shown
+            ticks += 1
+
+
+class Framer:
+    """Cuts `box` out of pictures of `size`, and fits it into frames of `shape`."""
+
+    def __init__(self, size: tuple[int, int], box: Box, shape: tuple[int, int], fit: str) -> None:
+        height, width = self._shape = shape
+        x, y, box_width, box_height = box
+        if fit == "crop":
+            scale = min(box_width / width, box_height / height)
+            box_width, box_height = max(1, round(width * scale)), max(1, round(height * scale))
+            x, y = x + (box.width - box_width) // 2, y + (box.height - box_height) // 2
+        elif fit == "pad":
+            scale = min(width / box_width, height / box_height)
+            width, height = max(1, round(box_width * scale)), max(1, round(box_height * scale))
+        self._inner = height, width
+        self._shares = np.divide([[x, y], [x + box_width, y + box_height]], size)
+        shrink = np.minimum(1, np.divide([width, height], [box_width, box_height]) * _OVERSAMPLING)
+        self._enough = max(1, round(size[0] * shrink[0])), max(1, round(size[1] * shrink[1]))
+
+    def __call__(self, picture: Picture) -> np.ndarray:
+        pixels = picture.rgb(self._enough)
+        (left, top), (right, bottom) = (self._shares * pixels.shape[1::-1]).round().astype(int)
+        inner = resize_frame(pixels[top : max(bottom, top + 1), left : max(right, left + 1)], *self._inner)
+        if self._inner == self._shape:
+            return np.ascontiguousarray(inner)
+        spare = np.subtract(self._shape, self._inner)
+        return np.pad(inner, [*zip(spare // 2, spare - spare // 2, strict=True), (0, 0)])
+
+
+def _box(value: Any) -> Box:
+    try:
+        box = Box(*map(int, value.split(",") if isinstance(value, str) else value))
+        if min(box.x, box.y) >= 0 and min(box.width, box.height) > 0:
+            return box
+    except (TypeError, ValueError):
+        pass
+    raise WorldletError(f"crop must be auto, none or X,Y,W,H in pixels, not {quoted(value)}.")
+
+
+def _place(name: str, value: Place) -> tuple[str, float]:
+    text = "0" if value is None else str(value).strip()
+    try:
+        if re.fullmatch(r"\d+", text):
+            return "frame", int(text)
+        if re.fullmatch(r"\d+(\.\d+)?s|(\d+:){1,2}\d+(\.\d+)?", text):
+            parts = reversed(text.rstrip("s").split(":"))
+            return "second", sum(float(part) * 60**power for power, part in enumerate(parts))
+        if re.fullmatch(r"[\d./]+%?", text):
+            share = Fraction(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+            if share <= 1:
+                return "share", float(share)
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise WorldletError(
+        f"{name} must be a frame number, a fraction up to 1 such as 0.25 or 1/4, "
+        f"or a time such as 90s or 1:30, not {quoted(value)}."
+    )
+
+
+def _reached(name: str, value: Place, count: Callable[[], int]) -> Callable[[int, float], bool]:
+    unit, amount = _place(name, value)
+    if unit == "second":
+        return lambda _, time: time >= amount - 1e-6
+    frame = math.floor(amount * count() + 1e-9) if unit == "share" else amount
+    return lambda number, _: number >= frame

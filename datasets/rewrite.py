@@ -1,0 +1,89 @@
+"""Caches that others wrote: read in place, and rewritten once when speed or cuts are needed.
+
+TinyWorlds' chunks run along time, so one frame costs as much to read as thousands. A *slab* is the
+last such run of frames: all that scoring needs, at a small part of the cost.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+
+from datasets.cache import FORMAT_VERSION, Facts, write_cache
+from datasets.cuts import ShotFinder
+from datasets.footage import Footage, held_out_start
+from datasets.hdf5 import frames_in_order
+from utils.files import cache_dir, digest, sole_maker, stamp
+from utils.progress import Report, silent
+
+_SHORTEST_SLAB = 256
+_SLAB_BYTES = 2**24  # where the chunks suggest no length
+
+
+def derived(kind: str, key: object, make: Callable[[Path], None]) -> Path:
+    """The cache that `make` writes for `key`: made on first use, once, however many ask."""
+    path = cache_dir(kind) / f"{digest(FORMAT_VERSION, key)}.h5"
+    if not path.exists():
+        with sole_maker(path):
+            if not path.exists():
+                make(path)
+    return path
+
+
+def slab_of(frames: h5py.Dataset, skip: int) -> range:
+    """The held-out frames in the last row of chunks, or the last two if that one is short."""
+    count, length = len(frames), (frames.chunks or (1,))[0]
+    least = _SHORTEST_SLAB if length > 1 else max(_SHORTEST_SLAB, _SLAB_BYTES * count // frames.nbytes)
+    start = (count - least) // length * length
+    return range(max(start, held_out_start(count, skip if skip < count else 0)), count)
+
+
+def copy_frames(
+    frames: h5py.Dataset, part: range, facts: Facts, path: Path, name: str, report: Report = silent
+) -> None:
+    """Writes `part` as a cache of our own, finding its cuts unless the facts already have them."""
+    first = part.start
+    facts = dataclasses.replace(
+        facts,
+        first_frame=first,
+        cuts=[cut - first for cut in facts.cuts if cut > first],
+        frozen=[(max(a - first, 0), b - first) for a, b in facts.frozen if b > first],
+        actions=None if facts.actions is None else facts.actions[first:],
+    )
+    finder = None if facts.fingerprint else ShotFinder()
+    with write_cache(path, facts) as cache:
+        for frame in frames_in_order(frames, part, name):
+            cache.add(frame)
+            if finder:
+                finder.add(frame)
+            if cache.count % 256 == 0:
+                report(f"Preparing {name}", cache.count / len(part))
+        if finder:
+            facts.cuts, facts.frozen = finder.cuts(), finder.frozen(facts.fps)
+
+
+class ForeignFootage(Footage):
+    def prepare(self, report: Report = silent) -> Footage:
+        if not self.facts.fingerprint:
+            copy = Footage(self._copy("rewritten", range(len(self)), report), name=self.name)
+            self.path, self.facts = copy.path, copy.facts
+            self._opened, self._raw_chunks = None, True
+        return self
+
+    def for_scoring(self) -> Footage:
+        if self.facts.fingerprint or len(self.held_out) < _SHORTEST_SLAB:
+            return self.prepare()
+        slab = slab_of(self._frames(), self.training.start)
+        return Footage(self._copy("slabs", slab, silent), name=self.name)
+
+    def _copy(self, kind: str, part: range, report: Report) -> Path:
+        def make(path: Path) -> None:
+            copy_frames(self._frames(), part, self.facts, path, self.name, report)
+
+        return derived(kind, (stamp(self.path), part, self.facts.game), make)
+
+
+def open_cache(path: Path, *, name: str = "", skip: int = 0) -> Footage:
+    footage = Footage(path, name=name, skip=skip)
+    return footage if footage.facts.fingerprint else ForeignFootage(path, name=name, skip=skip)

@@ -1,0 +1,203 @@
+"""The second half of a step: the next frame's tokens, and which pixels need them at all.
+
+Most of a game's next frame is the last one, kept or moved. The dynamics says where that holds,
+and draws the rest as tokens, a few digits at a time so that later ones agree with earlier ones.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.canvas import DRAW, compose, shift, uncovered
+from models.fsq import FSQ
+from models.layers import (
+    MOTION_FEATURES,
+    Residual,
+    mlp,
+    motion_features,
+    one_hot,
+    with_places,
+    zeroed,
+)
+from models.memory import CONTEXT, HISTORY, Memory, difference
+from models.tokenizer import PATCH, Tokenizer
+
+KNOWN_BEFORE_PASS = (0, 1, 4, 9)  # in sixteenths of all digits
+_CLUES = 5
+_CONDITION = 64
+
+
+@dataclass(frozen=True)
+class DynamicsConfig:
+    width: int = 80
+    fine_blocks: int = 2
+    coarse_blocks: int = 3
+    pass_blocks: int = 2
+
+
+class Plan(NamedTuple):
+    """The work that all passes of one step share."""
+
+    features_NCHW: Tensor
+    condition_NC: Tensor
+    distances_2NLDHW: Tensor  # of every level from the kept and from the moved token's digit
+    source_logits_N3HW: Tensor  # per pixel: KEEP, MOVE, DRAW
+
+    @property
+    def choice_N1HW(self) -> Tensor:
+        return self.source_logits_N3HW.max(dim=1, keepdim=True).indices
+
+
+class Dynamics(nn.Module):
+    def __init__(self, config: DynamicsConfig, fsq: FSQ, actions: int) -> None:
+        super().__init__()
+        self.fsq, self.actions = fsq, actions
+        width, digits = config.width, fsq.digits
+
+        def blocks(count: int) -> nn.ModuleList:
+            return nn.ModuleList(Residual(width, _CONDITION) for _ in range(count))
+
+        self.condition = mlp(HISTORY * (actions + MOTION_FEATURES), _CONDITION, _CONDITION)
+        self.stem = nn.Conv2d((HISTORY + 1) * digits + _CLUES * PATCH**2 + 2, width, 1)
+        self.fine = blocks(config.fine_blocks)
+        self.down = nn.Conv2d(width, width, 2, stride=2)
+        self.coarse = blocks(config.coarse_blocks)
+        self.overview = nn.Linear(width, _CONDITION)
+        self.up = zeroed(nn.Conv2d(width, width, 1))
+        self.merge = Residual(width, _CONDITION)
+        self.sources = zeroed(nn.Conv2d(width, 3 * PATCH**2, 1))
+        self.sources_from_clues = zeroed(nn.Conv2d(_CLUES, 3, 3, padding=1))
+        self.known = nn.Conv2d(2 * digits, width, 1)
+        self.passes = blocks(config.pass_blocks)
+        self.head = zeroed(nn.Conv2d(width, (fsq.levels + 2) * digits, 1))
+
+    def plan(
+        self, memory: Memory, action: Tensor, motion: Tensor, moved: Tensor, moved_values: Tensor
+    ) -> Plan:
+        """`moved` is the last frame shifted by `motion`, and `moved_values` are its tokens."""
+        actions = torch.cat([memory.actions_NT[:, 1:], action[:, None]], dim=1)
+        motions = torch.cat([memory.motions_NT3[:, 1:], motion[:, None]], dim=1)
+        condition = self.condition(
+            torch.cat([one_hot(actions, self.actions), motion_features(motions)], dim=1)
+        )
+        gap = uncovered(motion, *moved.shape[-2:])
+        at_stake = difference(moved, memory.pixels_N3HW)
+        clues = torch.cat([memory.misses_N2HW, memory.anchored_N1HW, at_stake, gap], dim=1)
+        inputs = [memory.values_NTDHW.flatten(1, 2), moved_values, F.pixel_unshuffle(clues, PATCH)]
+
+        fine = _through(self.fine, self.stem(with_places(inputs)), condition)
+        height, width = fine.shape[-2:]
+        coarse = self.down(F.pad(fine, (0, width % 2, 0, height % 2)))
+        coarse = _through(self.coarse, coarse, condition)
+        condition = condition + self.overview(coarse.mean(dim=(2, 3)))
+        wide = F.interpolate(self.up(coarse), scale_factor=2)[..., :height, :width]
+        features = self.merge(fine + wide, condition)
+
+        sources = F.pixel_shuffle(self.sources(features), PATCH) + self.sources_from_clues(clues)
+        levels = self.fsq.values(torch.arange(self.fsq.levels, device=action.device))
+        near = torch.stack([memory.values_NTDHW[:, -1], moved_values]).contiguous()
+        distances = (near[:, :, None] - levels[:, None, None, None]).abs() * (self.fsq.levels - 1)
+        return Plan(features, condition, distances, sources.float())
+
+    def logits(self, plan: Plan, digits_NDHW: Tensor, known_NDHW: Tensor) -> Tensor:
+        """[N, levels, digits, H, W]: one small softmax per digit, given those already known."""
+        given = torch.cat([self.fsq.values(digits_NDHW) * known_NDHW, known_NDHW], dim=1)
+        given = self.known(given.contiguous(memory_format=torch.channels_last))
+        hidden = _through(self.passes, plan.features_NCHW + given, plan.condition_NC)
+        out = self.head(hidden).float().contiguous().unflatten(1, (-1, self.fsq.digits))
+        # Copying a digit takes one learned pull towards it, not a mapping for every level.
+        to_kept, to_moved = F.softplus(out[:, :2] - 1).split(1, dim=1)
+        from_kept, from_moved = plan.distances_2NLDHW
+        return out[:, 2:] - to_kept * from_kept - to_moved * from_moved
+
+    def draw(self, plan: Plan, noise_NDHW: Tensor, temperature: float) -> Tensor:
+        """Samples all digits, from uniform noise that the caller owns."""
+        turns = _turns(noise_NDHW)
+        digits = torch.zeros_like(turns)
+        for count in KNOWN_BEFORE_PASS:
+            known = turns < count
+            drawn = _sample(self.logits(plan, digits, known), noise_NDHW, temperature)
+            digits = torch.where(known, digits, drawn)
+        return digits
+
+    def loss(
+        self,
+        tokenizer: Tokenizer,
+        pixels_NT3HW: Tensor,
+        digits_NTDHW: Tensor,
+        motions_NT3: Tensor,
+        actions_NT: Tensor,
+        rng: np.random.Generator,
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Predicts each frame after the context. From the second on, the model starts from its
+        own last picture, and so learns to mend its mistakes; ever fewer clips go that far.
+        """
+        values = self.fsq.values(digits_NTDHW[:, :CONTEXT])
+        past = motions_NT3[:, :HISTORY], actions_NT[:, :HISTORY]
+        memory = Memory.of(pixels_NT3HW[:, :CONTEXT], values, *past)
+        count, losses, errors = len(values), [], []
+        for t in range(CONTEXT, pixels_NT3HW.shape[1]):
+            action, motion = actions_NT[:count, t - 1], motions_NT3[:count, t - 1]
+            truth, digits = pixels_NT3HW[:count, t], digits_NTDHW[:count, t].long()
+            with torch.no_grad():
+                moved = shift(memory.pixels_N3HW, motion)
+                moved_values = tokenizer.encode(moved)
+            plan = self.plan(memory, action, motion, moved, moved_values)
+            token_loss, guess = self._token_loss(plan, digits, rng)
+            with torch.no_grad():
+                sources = memory.pixels_N3HW, moved, tokenizer.decode(self.fsq.values(guess))
+                own = compose(plan.choice_N1HW, *sources)
+            losses.append(token_loss + _source_loss(plan, sources, truth))
+            errors.append(F.mse_loss(own, truth))
+            if t + 1 < pixels_NT3HW.shape[1]:
+                count = (5 * count + 7) // 8
+                with torch.no_grad():
+                    step = [part[:count] for part in (action, motion, moved, own)]
+                    memory = memory.first(count).after(*step, tokenizer.encode(own[:count]))
+        return torch.cat(losses).mean(), {"psnr": 10 * (4 / (errors[0] + 1e-10)).log10()}
+
+    def _token_loss(self, plan: Plan, digits: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Per clip, over the first pass and a random later one; and the first pass's guess."""
+        turns = _turns(digits)
+        later = torch.from_numpy(rng.choice(KNOWN_BEFORE_PASS[1:], (len(digits), 1, 1, 1)))
+        noise = torch.from_numpy(rng.random(digits.shape, np.float32)).to(digits.device)
+        known = turns < later.to(digits.device)
+        first = self.logits(plan, digits, turns < 0)
+        rest = F.cross_entropy(self.logits(plan, digits, known), digits, reduction="none") * ~known
+        loss = (F.cross_entropy(first, digits, reduction="none") + rest).mean(dim=(1, 2, 3))
+        return loss, _sample(first.detach(), noise, 0.3)
+
+
+def _source_loss(plan: Plan, sources: tuple[Tensor, ...], truth: Tensor) -> Tensor:
+    """Cross-entropy weighted by the error that each source saves: at its optimum, the top logit
+    is the source with the least expected error. Ties go to keeping, which loses nothing.
+    """
+    errors = torch.stack([(source - truth).square().mean(dim=1) for source in sources], dim=1)
+    errors = (errors + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
+    errors = errors + torch.arange(DRAW + 1, device=truth.device)[:, None, None] * 1e-3
+    saved = errors.amax(dim=1, keepdim=True) - errors
+    weights = saved / (saved.sum(dim=1).mean() + 1e-3)
+    return -(weights * plan.source_logits_N3HW.log_softmax(dim=1)).sum(dim=1).mean(dim=(1, 2))
+
+
+def _through(blocks: nn.ModuleList, x: Tensor, condition: Tensor) -> Tensor:
+    for block in blocks:
+        x = block(x, condition)
+    return x
+
+
+def _turns(like_NDHW: Tensor) -> Tensor:
+    """Each digit's turn, 0 to 15. Digits with the same turn lie far apart, as in a dither."""
+    digit, y, x = (torch.arange(n, device=like_NDHW.device) for n in like_NDHW.shape[1:])
+    y = y[:, None]
+    dither = (x + y) % 2 * 8 + y % 2 * 4 + (x // 2 + y // 2) % 2 * 2 + y // 2 % 2
+    return ((dither + 7 * digit[:, None, None]) % 16).expand(like_NDHW.shape)
+
+
+def _sample(logits_NLDHW: Tensor, noise_NDHW: Tensor, temperature: float) -> Tensor:
+    shares = (logits_NLDHW / max(temperature, 1e-3)).softmax(dim=1).cumsum(dim=1)
+    return (shares[:, :-1] < noise_NDHW[:, None]).sum(dim=1)

@@ -1,0 +1,78 @@
+"""The building blocks that the models share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def zeroed(layer: nn.Conv2d | nn.Linear) -> nn.Module:
+    """A layer that starts as nothing, so that a deep stack starts as the identity."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+class Residual(nn.Module):
+    """3×3 convolution, SiLU, 1×1 convolution. A condition scales and shifts the middle (FiLM)."""
+
+    def __init__(self, width: int, condition: int = 0) -> None:
+        super().__init__()
+        self.spread = nn.Conv2d(width, width, 3, padding=1)
+        self.mix = zeroed(nn.Conv2d(width, width, 1))
+        self.film = zeroed(nn.Linear(condition, 2 * width)) if condition else None
+
+    def forward(self, x_NCHW: Tensor, condition_NC: Tensor | None = None) -> Tensor:
+        hidden = self.spread(x_NCHW)
+        if self.film is not None:
+            scale, shift = self.film(condition_NC)[..., None, None].chunk(2, dim=1)
+            hidden = torch.addcmul(shift, hidden, 1 + scale)
+        return x_NCHW + self.mix(F.silu(hidden))
+
+
+def with_places(maps: list[Tensor]) -> Tensor:
+    """Joins feature maps along the channels, and adds two that tell each cell where it is."""
+    count, _, height, width = maps[0].shape
+    axes = [torch.linspace(-1, 1, side, device=maps[0].device) for side in (height, width)]
+    places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(count, -1, -1, -1)
+    return torch.cat([*maps, places], dim=1).contiguous(memory_format=torch.channels_last)
+
+
+class Glance(nn.Module):
+    """Sums up a token grid of any size in one vector, by attending to a few places in it."""
+
+    HEADS, WIDTH = 4, 32
+    SIZE = HEADS * WIDTH
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(channels + 2, self.WIDTH, 3, padding=1)
+        self.block = Residual(self.WIDTH)
+        self.interest = nn.Conv2d(self.WIDTH, self.HEADS, 1)
+        # Cameras follow the player, so the heads start out looking near the middle.
+        self.focus = nn.Parameter(torch.tensor([60.0, 30.0, 8.0, 0.0]))
+
+    def forward(self, maps_NCHW: Tensor) -> Tensor:
+        placed = with_places([maps_NCHW])
+        features = self.block(F.silu(self.stem(placed)))
+        off_centre = placed[:, -2:].square().sum(dim=1, keepdim=True)
+        interest = self.interest(features) - self.focus[:, None, None] * off_centre
+        return (interest.flatten(2).softmax(dim=-1) @ features.flatten(2).mT).flatten(1)
+
+
+def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    layers = nn.Linear(inputs, width), nn.Linear(width, width), nn.Linear(width, outputs)
+    return nn.Sequential(layers[0], nn.SiLU(), layers[1], nn.SiLU(), layers[2])
+
+
+MOTION_FEATURES = 7
+
+
+def motion_features(motions_NT3: Tensor) -> Tensor:
+    """[N, T · MOTION_FEATURES]: each shift, its logarithm, whether there is one, and the camera."""
+    shifts, camera = motions_NT3[..., :2].float(), motions_NT3[..., 2:].float()
+    return torch.cat([shifts / 8, torch.asinh(shifts) / 2, shifts.eq(0), camera], -1).flatten(1)
+
+
+def one_hot(indices_NT: Tensor, count: int) -> Tensor:
+    """[N, T · count]. torch's own waits for the device to check the range."""
+    return (indices_NT[..., None] == torch.arange(count, device=indices_NT.device)).flatten(1).float()

@@ -1,0 +1,73 @@
+"""Fills the token cache: footage is encoded once, and its motion measured once."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datasets.footage import Footage
+from datasets.tokens import TokenFolder, write_shot
+from models.motion import measure_motion
+from models.world import World
+from training.material import Material
+from training.team import Team
+from utils.progress import Report, silent
+
+
+def encode_shots(
+    world: World,
+    material: Material,
+    shots: Sequence[tuple[int, range]],
+    root: Path,
+    team: Team,
+    *,
+    seconds: float | None = None,
+    report: Report = silent,
+) -> int:
+    """Encodes `shots` in order, until `seconds` are up, and returns how many there then are.
+
+    Each machine makes its own copy, shared out among its processes. Shots that are there
+    already are checked and kept.
+    """
+    began, folders = time.monotonic(), token_folders(root, material)
+    stored = {(n, shot.file.partition("_")[0]): shot for n, f in enumerate(folders) for shot in f.shots}
+    done = 0
+    while True:
+        late = (time.monotonic() - began) / max(seconds, 1e-9) if seconds is not None else 0
+        spent, stop = team.agree(late)  # also makes everyone wait until the last round is on disk
+        report("Encoding the footage", max(spent, done / len(shots)))
+        if stop:
+            raise KeyboardInterrupt
+        if done == len(shots) or (spent >= 1 and done >= len(folders)):
+            return done
+        for source, frames in shots[done : done + team.size][team.local_rank :: team.local_size]:
+            if shot := stored.get((source, _key(frames))):
+                folders[source].verify(shot)
+            else:
+                arrays = _encode(world, material.footages[source], np.array(frames))
+                write_shot(folders[source].path, _key(frames), arrays)
+        done = min(done + team.size, len(shots))
+
+
+def token_folders(root: Path, material: Material, only: Sequence[tuple[int, range]] | None = None) -> list[TokenFolder]:
+    """A folder per footage. `only` hides shots that an earlier try encoded beyond this run's."""
+    folders = [TokenFolder(root / str(source)) for source in range(len(material.footages))]
+    if only is not None:
+        wanted = {(source, _key(frames)) for source, frames in only}
+        for n, folder in enumerate(folders):
+            folder.shots = [shot for shot in folder.shots if (n, shot.file.partition("_")[0]) in wanted]
+    return folders
+
+
+def _key(frames: range) -> str:
+    return f"{frames.start:09d}"
+
+
+def _encode(world: World, footage: Footage, indices: np.ndarray) -> dict[str, np.ndarray]:
+    """Entry t of `motions` and `keys` is what led into frame t."""
+    frames, keys = world.fit(footage[indices]), np.zeros_like(indices)
+    if footage.actions is not None:
+        keys[1:] = footage.actions[indices[:-1]]
+    motions = np.pad(measure_motion(frames), ((1, 0), (0, 0)))
+    return {"digits": world.encode_digits(frames), "motions": motions, "keys": keys, "frame_indices": indices}

@@ -1,0 +1,66 @@
+"""Scores as a table for people, and the model card that carries it."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+
+from models.world import World
+from training.evaluate import CONTROL_STEP, LONG_DREAM, Scores
+
+
+def score_table(scores: Scores) -> str:
+    """Markdown that also reads well in a terminal."""
+    rows = [("measure", "world", "baseline"), *_rows(scores)]
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    rows.insert(1, ("-" * widths[0], "-" * widths[1], "-" * widths[2]))
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    first, stop = scores["frames"]
+    method = f"Frames {first} to {stop - 1}, never trained on; {scores['windows']} windows."
+    if scores["actions"] == "inferred":
+        method += " The actions are inferred, so they have seen the true next frame."
+    if not scores["seen_game"]:
+        method += " The world has never seen this game."
+    return "\n".join([*lines, "", method])
+
+
+def _rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
+    found = scores["reconstruction"]
+    yield "reconstruction", f"{found['psnr']:.1f} dB", f"{found['thumbnail']:.1f} dB thumbnail"
+    for found in scores["prediction"]:
+        baselines = f"{found['copy_last']:.1f} dB copy-last, {found['shift_last']:.1f} dB shift-last"
+        yield f"step {found['step']}", f"{found['psnr']:.1f} dB", baselines
+    if found := scores["control"]:
+        baseline = f"0 dB; random actions give {found['random_actions']:.1f} dB"
+        yield f"control at step {CONTROL_STEP}", f"{found['delta_psnr']:+.1f} dB", baseline
+    if found := scores["edge_ratio"]:
+        yield f"edge ratio at step {LONG_DREAM}", f"{found['ratio']:.2f}", "1.00 real frames"
+    found = scores["inferred_actions"]
+    even = f"{1 / len(found['shares']):.0%} if all were used alike"
+    yield "commonest inferred action", f"{found['largest_share']:.0%}", even
+    if flow := found.get("optical_flow"):
+        yield "NMI with the true keys", f"{found['nmi']:.2f}", f"{flow['nmi']:.2f} optical flow"
+        baselines = f"{flow['accuracy']:.0%} optical flow, {found['commonest_key']:.0%} commonest key"
+        yield "accuracy on the true keys", f"{found['accuracy']:.0%}", baselines
+
+
+def model_card(world: World, scores: Sequence[Scores], *, command: str, training: str, pictures: Sequence[str] = ()) -> str:
+    height, width = world.config.frame_shapes[0]
+    rate = f"{world.fps:g} steps a second" if world.fps else "any rate"
+    kind = "recorded keys" if world.config.codes is None else "motions, with no labels"
+    keys = [f"| {_text(action)} | {' + '.join(held) or 'no key'} |" for action, held in world.keys.items()]
+    parts = [
+        "---\nlibrary_name: worldlet\ntags:\n- world-model\n---",
+        f"# {_text(world.name)}",
+        f"A worldlet world: {width}×{height} frames at {rate}, tokens of {world.bits_per_token} bits, "
+        f"{sum(weight.numel() for weight in world.networks.parameters()):,} parameters.",
+        f"## Training\n\n    {' '.join(command.splitlines())}\n\n{training}",
+        *(f"## Scores on {_text(each['footage'])}\n\n{score_table(each)}" for each in scores),
+        f"## Actions\n\nThey stand for {kind}.\n\n| action | keys |\n| --- | --- |\n" + "\n".join(keys),
+        *(f"![{name.partition('.')[0]}]({name})" for name in pictures),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _text(name: str) -> str:
+    """A file's or an action's name, with nothing in it that Markdown would act on."""
+    return re.sub(r"[\\`*\[\]|]", r"\\\g<0>", html.escape(" ".join(name.split()), quote=False))

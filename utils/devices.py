@@ -1,0 +1,52 @@
+"""Which device to use, and at which precision."""
+
+import contextlib
+import os
+import platform
+import re
+from pathlib import Path
+
+import torch
+
+from utils.errors import WorldletError, quoted
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device named here or in WORLDLET_DEVICE; otherwise a GPU if there is one."""
+    name = name or os.environ.get("WORLDLET_DEVICE") or "auto"
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise WorldletError(f"Unknown device {quoted(name)}: use cpu or cuda.") from None
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise WorldletError(f"The device {quoted(name)} was asked for, but torch finds no GPU.")
+    return device
+
+
+def autocast(device: torch.device, *, training: bool = False) -> contextlib.AbstractContextManager:
+    """bf16 where the hardware has it. Emulated, as on AVX2, it is far slower than float32.
+
+    Inference on a CPU stays in float32, so that a seed gives the same dream on every CPU.
+    """
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = training and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16) if native else contextlib.nullcontext()
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{threads} thread{'s' * (threads > 1)} of {describe_cpu()}"
+
+
+def describe_cpu() -> str:
+    name = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            name = match[1]
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"

@@ -1,0 +1,29 @@
+"""The one error type for what a user can mend, and checks that raise it."""
+
+from numbers import Real
+
+
+class WorldletError(ValueError):
+    """A problem whose one-line message names the cause and says what to do."""
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value as it may stand in a message: on one line, and short."""
+    text = repr(value if isinstance(value, (Real, type(None))) else str(value))
+    return text if len(text) <= limit else f"{text[: limit - 2]}…{text[-1]}"
+
+
+def cause(error: BaseException) -> str:
+    """The first line of a library's error, without its error number."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return str(text).strip().splitlines()[0]
+
+
+def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:
+    """Returns `value` as an int. JSON and sliders send 4.0 for 4, so that passes too."""
+    if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:
+        number = int(value)  # type: ignore[call-overload]
+        if low <= number and (high is None or number <= high):
+            return int(number)
+    allowed = f"of {low} or more" if high is None else f"from {low} to {high}"
+    raise WorldletError(f"{name} must be a whole number {allowed}, not {quoted(value)}.")

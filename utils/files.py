@@ -1,0 +1,88 @@
+"""Where files live, and how to write them so that a half-written one is never trusted."""
+
+import contextlib
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from utils.errors import WorldletError, cause
+
+ASSETS = Path(__file__).resolve().parent.parent / "assets"
+
+
+def cache_dir(part: str) -> Path:
+    """A folder under WORLDLET_CACHE. Everything there can be deleted and will be made again."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "worldlet"
+    return Path(os.environ.get("WORLDLET_CACHE") or default).expanduser() / part
+
+
+def digest(*parts: object) -> str:
+    """A short name for a set of values, safe in a path whatever they hold."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def stamp(path: Path) -> tuple[str, int, int]:
+    """Changes when the file does."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a full disk or a read-only folder into a message that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise WorldletError(f"Cannot write {path}: {cause(error)}.") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary name that becomes `path` once the block has ended without an error."""
+    partial = path.with_name(f".{digest(path.name)}.{secrets.token_hex(4)}.partial")
+    lock = FileLock(partial.with_suffix(".writer"))
+    with writing(path):
+        if path.is_dir():
+            raise WorldletError(f"Cannot write {path}: it is a folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path)
+        try:
+            with lock:
+                yield partial
+                with partial.open("r+b") as file:
+                    os.fsync(file.fileno())
+                partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+            partial.with_suffix(".writer").unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, "utf-8")
+
+
+def _remove_abandoned(path: Path) -> None:
+    """Deletes what killed writers of `path` left. A living writer still holds its lock."""
+    for partial in path.parent.glob(f".{digest(path.name)}.*.partial"):
+        with contextlib.suppress(Timeout, OSError):
+            with FileLock(partial.with_suffix(".writer"), timeout=0):
+                partial.unlink()
+            partial.with_suffix(".writer").unlink()
+
+
+@contextlib.contextmanager
+def sole_maker(path: Path) -> Iterator[None]:
+    """Lets one thread or process at a time make `path`. Other paths are not held up."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

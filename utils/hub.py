@@ -1,0 +1,189 @@
+"""Reading from the Hugging Face Hub, with its failures put into words."""
+
+import contextlib
+import errno
+import io
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from huggingface_hub import (
+    HfApi,
+    constants,
+    errors,
+    get_hf_file_metadata,
+    get_session,
+    hf_hub_download,
+    hf_hub_url,
+)
+from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+from tqdm import tqdm
+
+from utils.errors import WorldletError, cause
+from utils.progress import Report, silent
+
+_BLOCKS_PER_FILE = 500
+_BLOCKS_HELD = 24
+
+
+class HubFile(NamedTuple):
+    """A file in a dataset repo."""
+
+    repo: str
+    name: str
+    revision: str = "main"
+    content_id: str = ""  # changes with the content, where the revision does not
+
+
+class NoRanges(Exception):
+    """The server answers a request for part of a file with all of it."""
+
+
+@contextlib.contextmanager
+def hub_errors(wanted: str, repo: str) -> Iterator[None]:
+    """The client's own messages run to many lines and can hold signed URLs, so none is passed on."""
+    try:
+        yield
+    except (WorldletError, NoRanges):
+        raise
+    except Exception as error:
+        if (reason := _reason(error, repo)) is None:
+            raise
+        raise WorldletError(f"Cannot fetch {wanted}: {reason}") from error
+
+
+def _reason(error: BaseException, repo: str) -> str | None:
+    kinds = {kind.__name__ for kind in type(error).__mro__}  # httpx or httpx2, by the client's age
+    match error:
+        case errors.GatedRepoError():
+            return f"{repo} is gated. Ask for access on the Hub, and set HF_TOKEN."
+        case errors.RepositoryNotFoundError() | errors.HFValidationError():
+            return f"the Hub has no repo {repo}, or it is private and HF_TOKEN cannot read it."
+        case errors.RevisionNotFoundError():
+            return f"{repo} no longer has the revision that this app reads."
+        case errors.RemoteEntryNotFoundError():
+            return f"{repo} lacks the file."
+        case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
+            return f"the Hub denies access to {repo}. Check HF_TOKEN."
+        case errors.HfHubHTTPError():
+            return f"the Hub answered with status {error.response.status_code}. Try again later."
+        case errors.OfflineModeIsEnabled():
+            return "HF_HUB_OFFLINE is set."
+        case errors.LocalEntryNotFoundError() if error.__cause__:
+            return _reason(error.__cause__, repo) or "the Hub cannot be reached."
+        case OSError(errno=errno.ENOSPC | errno.EFBIG | errno.EACCES | errno.EROFS):
+            return f"the download cannot be stored: {cause(error)}."
+    if kinds & {"TimeoutException", "TimeoutError"}:
+        return "the Hub is too slow to answer. Try again later."
+    if kinds & {"ConnectError", "ProxyError", "LocalEntryNotFoundError"}:
+        return "the Hub cannot be reached. Check the connection, and try again."
+    if kinds & {"HTTPError", "OSError"}:
+        return "the download broke off. Try again."
+    return None
+
+
+def list_files(repo: str, suffixes: tuple[str, ...]) -> list[HubFile]:
+    with hub_errors(f"the list of games in {repo}", repo):
+        entries = HfApi().list_repo_tree(repo, repo_type="dataset", recursive=True)
+        files = (entry for entry in entries if isinstance(entry, RepoFile))
+        return [
+            HubFile(repo, file.path, content_id=file.blob_id)
+            for file in files
+            if file.path.lower().endswith(suffixes)
+        ]
+
+
+def download(file: HubFile, title: str, report: Report = silent) -> Path:
+    """The whole file, kept in the Hub client's own cache."""
+
+    class Bar(tqdm):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(disable=True)
+            self.done, self.size = options.get("initial", 0), options.get("total")
+
+        def update(self, n: float | None = 1) -> None:
+            self.done += n or 0
+            report(f"Downloading {title}", self.done / self.size if self.size else None)
+
+    with hub_errors(title, file.repo):
+        place = {"repo_type": "dataset", "revision": file.revision}
+        return Path(hf_hub_download(file.repo, file.name, tqdm_class=Bar, **place))  # type: ignore[call-overload]
+
+
+def download_model(repo: str, names: Sequence[str]) -> Path:
+    """The folder that holds these files of a model repo, all from one commit."""
+    with hub_errors(f"the world {repo}", repo):
+        folder = Path(hf_hub_download(repo, names[0])).parent
+        for name in names[1:]:
+            hf_hub_download(repo, name, revision=folder.name)
+    return folder
+
+
+class RangeReader(io.RawIOBase):
+    """A Hub file as a seekable file object that fetches only the blocks that are read."""
+
+    def __init__(self, file: HubFile, title: str, on_block: Callable[[int], None]) -> None:
+        self._url = hf_hub_url(file.repo, file.name, repo_type="dataset", revision=file.revision)
+        self._errors = lambda: hub_errors(title, file.repo)
+        with self._errors():
+            metadata = get_hf_file_metadata(self._url)
+        if not metadata.size:
+            raise NoRanges
+        self.size, self._position, self._on_block = metadata.size, 0, on_block
+        self._block_size = max(self.size // _BLOCKS_PER_FILE, 4096)
+        self._blocks: OrderedDict[int, bytes] = OrderedDict()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        out, done = memoryview(buffer).cast("B"), 0
+        while done < len(out) and self._position < self.size:
+            number, offset = divmod(self._position, self._block_size)
+            part = self._block(number)[offset : offset + len(out) - done]
+            out[done : done + len(part)] = part
+            done, self._position = done + len(part), self._position + len(part)
+        return done
+
+    def _block(self, number: int) -> bytes:
+        if number not in self._blocks:
+            start = number * self._block_size
+            with self._errors():
+                self._blocks[number] = self._fetch(start, min(start + self._block_size, self.size))
+            self._on_block(len(self._blocks[number]))
+            if len(self._blocks) > _BLOCKS_HELD:
+                self._blocks.popitem(last=False)
+        self._blocks.move_to_end(number)
+        return self._blocks[number]
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        headers = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+        timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+        deadline = time.monotonic() + 6 * timeout  # the timeout alone never ends a trickle
+        with get_session().stream(
+            "GET", self._url, headers=build_hf_headers() | headers, timeout=timeout
+        ) as response:
+            if response.status_code == 200:
+                raise NoRanges
+            if response.status_code != 206:
+                response.read()
+                hf_raise_for_status(response)
+            data = bytearray()
+            for part in response.iter_bytes():
+                data += part
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            sent = response.headers.get("Content-Range")
+        if len(data) != stop - start or sent != f"bytes {start}-{stop - 1}/{self.size}":
+            raise OSError("the Hub sent other bytes than those asked for")
+        return bytes(data)

@@ -1,0 +1,35 @@
+"""How long jobs tell their caller how far they are."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from tqdm import tqdm
+
+Report = Callable[[str, float | None], None]  # what is being done, and the share done if known
+
+
+def silent(doing: str, share: float | None) -> None:
+    """Reports to nobody."""
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Report]:
+    """A bar on stderr for each job, with the time left. A job of under a second shows none."""
+    bars: dict[str, tqdm] = {}
+
+    def report(doing: str, share: float | None) -> None:
+        if doing not in bars:
+            while bars:
+                bars.popitem()[1].close()
+            layout = "{desc}: {elapsed}" if share is None else "{l_bar}{bar}| {remaining} left"
+            start = share or 0
+            bars[doing] = tqdm(
+                desc=doing, total=1, initial=start, bar_format=layout, delay=1, mininterval=0.5, miniters=0
+            )
+        bars[doing].update(min(share or 0, 1) - bars[doing].n)
+
+    try:
+        yield report
+    finally:
+        for bar in bars.values():
+            bar.close()

@@ -1,0 +1,54 @@
+"""Writes frames, one at a time, as a video that browsers play, or as a GIF."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from PIL import Image
+
+from utils.files import replacing
+
+_BT709, _LIMITED_RANGE = 1, 1
+
+
+@contextlib.contextmanager
+def video_writer(path: Path, fps: float, *, archive: bool = False) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that adds a frame. An `archive` keeps all colour, but browsers need 4:2:0."""
+    gif = path.suffix.lower() == ".gif"
+    container_format, options = ("gif", {}) if gif else ("mp4", {"movflags": "+faststart"})
+    with replacing(path) as partial, av.open(str(partial), "w", container_format, options) as out:
+        stream: Any = out.add_stream("gif" if gif else "libx264", Fraction(fps).limit_denominator(1001))
+        stream.pix_fmt = "pal8" if gif else "yuv444p" if archive else "yuv420p"
+        stream.thread_count = 1  # so that the same frames give the same file on any machine
+        if not gif:
+            quality = ("7", "slower") if archive else ("14", "veryfast")
+            stream.options = dict(zip(("crf", "preset"), quality, strict=True))
+            stream.codec_context.colorspace = _BT709
+            stream.codec_context.color_range = _LIMITED_RANGE
+
+        def add(frame: np.ndarray) -> None:
+            picture = _with_palette(frame) if gif else _as_yuv(frame, stream.pix_fmt)
+            if not stream.codec_context.is_open:
+                stream.width, stream.height = picture.width, picture.height
+            out.mux(stream.encode(picture))
+
+        yield add
+        out.mux(stream.encode(None))
+
+
+def _as_yuv(frame: np.ndarray, layout: str) -> av.VideoFrame:
+    even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
+    picture = av.VideoFrame.from_ndarray(even, "rgb24")
+    return picture.reformat(format=layout, dst_colorspace="ITU709", dst_color_range=_LIMITED_RANGE, threads=1)
+
+
+def _with_palette(frame: np.ndarray) -> av.VideoFrame:
+    image = Image.fromarray(frame).quantize(255, Image.Quantize.FASTOCTREE)
+    colours = np.reshape(image.getpalette() or [], (-1, 3))
+    argb = np.full((256, 4), 255, np.uint8)
+    argb[: len(colours), 1:] = colours
+    return av.VideoFrame.from_ndarray((np.asarray(image), argb), "pal8")  # type: ignore[arg-type]

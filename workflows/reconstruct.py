@@ -1,0 +1,122 @@
+"""Held-out clips through a world's tokenizer and back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datasets.footage import Footage, stride_for
+from models.world import World
+from training.heldout import clip_starts, longest_shot, scoring_part
+from utils.errors import WorldletError, whole_number
+from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
+from utils.metrics import psnr, thumbnail
+from utils.npz import write_npz
+from workflows.choices import check_fps, check_seed, default_fps, footage_notes
+from workflows.jobs import Runner, frames_cost, run_here
+
+MAX_FRAMES = 32
+MAX_CLIPS = 4
+FORMATS = ("png", "npz")
+_COLUMNS = 8
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    frames: np.ndarray
+
+    def __call__(self, world: World) -> tuple[np.ndarray, np.ndarray]:
+        tokens = world.encode(self.frames)
+        return tokens, world.decode(tokens)
+
+    def gpu_seconds(self) -> float:
+        return frames_cost(self.frames)
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Arrays are [clips, frames, ...]."""
+
+    world: World
+    original: np.ndarray
+    reconstruction: np.ndarray
+    tokens: np.ndarray
+    frame_indices: np.ndarray
+    summary: dict[str, Any]
+
+    def panels(self) -> dict[str, np.ndarray]:
+        return {
+            "Original": self.original,
+            "Reconstruction": self.reconstruction,
+            "Error": error_map(self.reconstruction, self.original),
+            "Tokens": token_colours(self.tokens, self.world.patch_size),
+        }
+
+    def save(self, path: Path) -> None:
+        if path.suffix.lower() == ".npz":
+            names = ("original", "reconstruction", "tokens", "frame_indices")
+            write_npz(path, {name: getattr(self, name) for name in names})
+            return
+        scores = f": {self.summary['psnr']:.1f} dB (thumbnail {self.summary['baseline_psnr']:.1f})"
+        zoom = zoom_for(self.original, 256 if self.original.shape[1] == 1 else 128)
+        panels = [
+            labelled(grid(_wrapped(frames), zoom), title + scores * (title == "Reconstruction"))
+            for title, frames in self.panels().items()
+        ]
+        save_png(path, stack([stack(panels[:2], across=True), stack(panels[2:], across=True)]))
+
+
+def check_request(num_frames: object, fps: object, seed: object) -> tuple[int, float | None, int]:
+    """Callers may check first, so that a mistake costs no download."""
+    return whole_number("The frame count", num_frames, 1, MAX_FRAMES), check_fps(fps), check_seed(seed)
+
+
+def reconstruct(
+    world: World,
+    footage: Footage,
+    *,
+    num_frames: int = 4,
+    fps: float | None = None,
+    seed: int = 0,
+    run: Runner = run_here,
+) -> Reconstruction:
+    """Up to four clips, as many as fit in MAX_FRAMES. A seed picks the same ones for any world."""
+    num_frames, fps, seed = check_request(num_frames, fps, seed)
+    stride = stride_for(footage.fps, fps or default_fps(footage.facts.game))
+    part, span = scoring_part(world, footage), (num_frames - 1) * stride + 1
+    starts = clip_starts(footage, part, span)
+    if not len(starts):
+        longest = longest_shot(footage, part)
+        raise WorldletError(
+            f"{footage.name} is too short for {num_frames} frames at {footage.fps / stride:.3g} fps: "
+            f"its longest held-out stretch without a cut gives {-(-longest // stride)}. "
+            "Ask for fewer frames or a higher fps."
+        )
+    count = min(MAX_CLIPS, MAX_FRAMES // num_frames, len(starts))
+    chosen = np.sort(np.random.default_rng(seed).choice(starts, count, replace=False))
+    indices = chosen[:, None] + np.arange(num_frames) * stride
+    original = world.fit(footage[indices])
+    (tokens, decoded), device, device_note = run(world, RoundTrip(original))
+    notes = footage_notes(world, footage) + [device_note] * bool(device_note)
+    if fps and fps > round(footage.fps):
+        notes.append(f"{fps:g} fps is capped at the footage's own {footage.fps:.3g} fps.")
+    summary = {
+        "psnr": psnr(decoded, original),
+        "baseline_psnr": psnr(thumbnail(original), original),
+        "stride": stride,
+        "fps": footage.fps / stride,
+        "bits_per_token": world.bits_per_token,
+        "world": world.name,
+        "device": device,
+        "notes": notes,
+    }
+    return Reconstruction(world, original, decoded, tokens, indices + footage.facts.first_frame, summary)
+
+
+def _wrapped(clips: np.ndarray) -> np.ndarray:
+    """A clip too long for one row goes on in the next."""
+    if clips.shape[1] <= _COLUMNS:
+        return clips
+    padded = np.pad(clips, [(0, 0), (0, -clips.shape[1] % _COLUMNS), (0, 0), (0, 0), (0, 0)])
+    return padded.reshape(-1, _COLUMNS, *clips.shape[2:])
