@@ -5,7 +5,6 @@ Workflows are imported by the commands that use them, so that `--help` and `impo
 
 import argparse
 import json
-import os
 import shlex
 import sys
 import time
@@ -31,12 +30,15 @@ def import_(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets import import_footage
     from datasets.describe import describe_footage
 
-    options = {key: getattr(args, key) for key in ("size", "fit", "crop", "every", "fps", "start", "end")}
+    options = {
+        key: getattr(args, key) for key in ("size", "fit", "crop", "every", "fps", "start", "end")
+    }
     footage = import_footage(args.footage, args.out, report=report, **options)
     facts = describe_footage(footage) | {"out": str(args.out)}
     text = (
-        f"Wrote {args.out}: {len(footage)} frames of {facts['width']}×{facts['height']} at "
-        f"{footage.fps:.4g} fps; cuts: {len(footage.cuts)}; frozen stretches: {len(facts['frozen'])}."
+        f"Wrote {args.out}: {len(footage)} frames of {facts['width']}×{facts['height']} at"
+        f" {footage.fps:.4g} fps; cuts: {len(footage.cuts)}; frozen stretches:"
+        f" {len(facts['frozen'])}."
     )
     return facts, f"{footage.facts.note}\n{text}".strip()
 
@@ -68,9 +70,17 @@ def rollout(args: argparse.Namespace, report: Report) -> Outcome:
     check_out(args.out, flow.FORMATS)
     flow.check_request(args.frames, args.fps, args.seed)
     world, footage = open_pair(args.footage, args.world, report)
-    choices = {"num_frames": args.frames, "fps": args.fps, "actions": args.actions, "seed": args.seed}
+    choices = {
+        "num_frames": args.frames,
+        "fps": args.fps,
+        "actions": args.actions,
+        "seed": args.seed,
+    }
     summary = flow.Rollout(world, footage, **choices).save(args.out, report=report)
-    scores = f"{summary['psnr'][0]:.1f} dB at the first step (copy-last {summary['baseline_psnr'][0]:.1f} dB)"
+    scores = (
+        f"{summary['psnr'][0]:.1f} dB at the first step (copy-last"
+        f" {summary['baseline_psnr'][0]:.1f} dB)"
+    )
     return _written(args.out, summary, f"{scores}, with {summary['action_source']} actions")
 
 
@@ -81,9 +91,23 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
     settings = Settings(**{name: getattr(args, name) for name in names})
     # The card may be published, so it gets names and not the paths of this machine.
-    words = [Path(word).name if os.path.isabs(word) else word for word in args.words if word != "--resume"]
+    words = [
+        Path(word).name if Path(word).is_absolute() else word
+        for word in args.words
+        if word != "--resume"
+    ]
     command = shlex.join(["python", "cli.py", *words])
-    return _trained(flow.train(args.footage, args.out, settings, resume=args.resume, command=command, began=args.began, report=report))
+    return _trained(
+        flow.train(
+            args.footage,
+            args.out,
+            settings,
+            resume=args.resume,
+            command=command,
+            began=args.began,
+            report=report,
+        )
+    )
 
 
 def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:
@@ -105,7 +129,10 @@ def record(args: argparse.Namespace, report: Report) -> Outcome:
     from workflows import record as flow
 
     facts = flow.record(args.game, args.out, frames=args.frames, seed=args.seed, report=report)
-    return facts, f"Wrote {args.out}: {args.frames} frames, with a mean score of {facts['score']:.2f}."
+    return (
+        facts,
+        f"Wrote {args.out}: {args.frames} frames, with a mean score of {facts['score']:.2f}.",
+    )
 
 
 def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
@@ -152,8 +179,12 @@ def build_parser() -> argparse.ArgumentParser:
     footage_help = "a game's name, a cache, a video, or a folder of images or of videos"
     world_help = "a shipped name, a folder, a zip or a Hub repo (default: the game's own, or base)"
 
-    def command(run: Callable[..., Any], about: str, *, footage: bool = False) -> Callable[..., Any]:
-        sub = commands.add_parser(run.__name__.rstrip("_"), help=about, description=about, allow_abbrev=False)
+    def command(
+        run: Callable[..., Any], about: str, *, footage: bool = False
+    ) -> Callable[..., Any]:
+        sub = commands.add_parser(
+            run.__name__.rstrip("_"), help=about, description=about, allow_abbrev=False
+        )
         sub.set_defaults(run=run)
         sub.add_argument("--json", default=argparse.SUPPRESS, **as_json)
         if footage:
@@ -185,7 +216,11 @@ def build_parser() -> argparse.ArgumentParser:
         add("--fps", type=float, help="default: the game's")
         add("--seed", type=int, default=0, help="picks the clips")
         add("--out", type=Path, required=True, help=formats)
-    add("--actions", default="", help="random, or a script such as 'right*8, jump' (default: the real ones)")
+    add(
+        "--actions",
+        default="",
+        help="random, or a script such as 'right*8, jump' (default: the real ones)",
+    )
 
     add = command(train, "make a world from footage")
     add("footage", nargs="+", metavar="FOOTAGE", help=footage_help)
@@ -197,7 +232,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--no-labels", dest="labels", action="store_false", help="ignore recorded keys")
     add("--size", type=int, help="side of the frames (default: a cache's own; 64 for a video)")
     add("--fps", type=float, default=15, help="steps per second of play (default: 15)")
-    add("--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)")
+    add(
+        "--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)"
+    )
     add("--seed", type=int, default=0)
 
     add = command(retrain, "record footage, and train a shipped world again")
@@ -221,14 +258,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = argparse.Namespace(words=words, began=_STARTED if argv is None else None, run=None)
     try:
         with warnings.catch_warnings(), progress_bars() as report:
-            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"warning: {message}", file=sys.stderr
+            )
             build_parser().parse_args(words, args)
             outcome = args.run(args, report)
     except WorldletError as error:
         print("error:", *str(error).splitlines(), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        how = {train: " Its state is saved: add --resume to go on.", retrain: " Run it again to go on."}
+        how = {
+            train: " Its state is saved: add --resume to go on.",
+            retrain: " Run it again to go on.",
+        }
         print(f"Stopped.{how.get(args.run, '')}", file=sys.stderr)
         return 130
     if outcome:

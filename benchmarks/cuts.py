@@ -21,7 +21,11 @@ from utils.edges import edge_change
 from utils.resize import resize_frames
 
 SIDE, SPLICES, PIECE = 128, 150, 10
-VIEWS = {"bare": (False, "auto"), "window, cropped": (True, "auto"), "window, left in": (True, "none")}
+VIEWS = {
+    "bare": (False, "auto"),
+    "window, cropped": (True, "auto"),
+    "window, left in": (True, "none"),
+}
 
 
 def shots_of(source: str | Path, size: int) -> list[np.ndarray]:
@@ -33,7 +37,10 @@ def shots_of(source: str | Path, size: int) -> list[np.ndarray]:
 def spliced(scenes: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
     """Pieces of which no two neighbours come from the same scene."""
     order = rng.integers(1, len(scenes), SPLICES + 1).cumsum() % len(scenes)
-    return [scenes[n][rng.integers(len(scenes[n]) - PIECE) :][: rng.integers(6, PIECE + 1)] for n in order]
+    return [
+        scenes[n][rng.integers(len(scenes[n]) - PIECE) :][: rng.integers(6, PIECE + 1)]
+        for n in order
+    ]
 
 
 def scrolled(scenes: list[np.ndarray], rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -43,14 +50,18 @@ def scrolled(scenes: list[np.ndarray], rng: np.random.Generator) -> Iterator[np.
     panorama = np.hstack([scenes[n % len(scenes)][rng.integers(PIECE)] for n in range(24)])
     for top_speed in (SIDE // 16, SIDE // 8, SIDE // 4):
         places = (top_speed * np.minimum(1, np.abs(np.sin(np.arange(200) / 25)) * 2)).cumsum()
-        yield np.stack([panorama.take(np.arange(SIDE) + int(x), axis=1, mode="wrap") for x in places])
+        yield np.stack(
+            [panorama.take(np.arange(SIDE) + int(x), axis=1, mode="wrap") for x in places]
+        )
 
 
 def detect(pieces: list[np.ndarray], view: str, folder: Path) -> tuple[set[int], list[set[int]]]:
     """Where the pieces join, and the cuts that we and the plain rule find."""
     window, crop = VIEWS[view]
     frames = itertools.chain(*pieces)
-    video = write_video(folder / "clip.mp4", in_window(frames) if window else frames, options={"crf": "20"})
+    video = write_video(
+        folder / "clip.mp4", in_window(frames) if window else frames, options={"crf": "20"}
+    )
     footage = import_footage(video, folder / "clip.h5", crop=crop)
     plain = np.flatnonzero(edge_change(footage[:-1], footage[1:]) > 0.6) + 1
     return set(np.cumsum([len(piece) for piece in pieces[:-1]])), [set(footage.cuts), set(plain)]
@@ -78,8 +89,21 @@ def main() -> None:
                 row = [name, view, *(f"{len(joins & cuts) / len(joins):.1%}" for cuts in found)]
                 joins, found = detect(fast, view, Path(folder))
                 steps = sum(len(piece) - 1 for piece in fast)
-                rows.append([*row, *(f"{1000 * len(cuts - joins) / steps:.1f}" for cuts in found), steps])
-    table(["footage", "view", "splices found", "plain rule", "false per 1,000", "plain rule", "scrolling frames"], rows)
+                rows.append(
+                    [*row, *(f"{1000 * len(cuts - joins) / steps:.1f}" for cuts in found), steps]
+                )
+    table(
+        [
+            "footage",
+            "view",
+            "splices found",
+            "plain rule",
+            "false per 1,000",
+            "plain rule",
+            "scrolling frames",
+        ],
+        rows,
+    )
 
 
 if __name__ == "__main__":

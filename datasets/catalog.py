@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,15 +69,17 @@ def find_game(name: object) -> Game:
 @functools.cache
 def _owners_games(repo: str) -> dict[str, Game]:
     folder = Path(repo).expanduser()
-    files: list[Path] | list[HubFile]
+    files: Sequence[Path | HubFile]
     if folder.is_dir():
-        files = [path for path in folder.rglob("*") if path.suffix.lower() in CACHE_SUFFIXES]
+        files = [
+            path for path in sorted(folder.rglob("*")) if path.suffix.lower() in CACHE_SUFFIXES
+        ]
     elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo):
         files = list_files(repo, CACHE_SUFFIXES)
     else:
         raise WorldletError(f"WORLDLET_DATA_REPO is {quoted(repo)}: no folder, and no OWNER/REPO.")
     found: dict[str, Game] = {}
-    for file in sorted(files):
+    for file in files:
         stem = re.sub(r"_frames$", "", Path(file.name).stem, flags=re.IGNORECASE)
         if stem.startswith("."):
             continue

@@ -6,13 +6,13 @@ own still parts, such as a score bar or the sky. When in doubt, more is kept.
 """
 
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-_CHANGED, _EDGE = 24, 10  # differences of colour, of 255
+_CHANGED, _EDGE, _BLACK = 24, 10, 20  # of 255
 _LINES_PER_SIDE = 7
 _SMALLEST_SIDE = 16
 
@@ -25,6 +25,19 @@ class Box(NamedTuple):
 
     def __str__(self) -> str:
         return ",".join(map(str, self))
+
+
+class _Beyond(NamedTuple):
+    """What lies outside one side of a rectangle."""
+
+    colour: Any  # None unless it is still, and of one colour
+    flat: bool  # one colour all the way to the picture's border
+    deep: bool  # more than a line
+    banded: bool  # a thin band lies on top of the rectangle, as a title bar does
+
+    @property
+    def black(self) -> bool:
+        return bool(self.colour.max() < _BLACK)
 
 
 class _View(NamedTuple):
@@ -43,38 +56,50 @@ class _View(NamedTuple):
         before = np.r_[0, self.motion.sum(axis=1).cumsum()] / self.motion.sum()
         left, right = np.flatnonzero(self.motion.sum(axis=0) > 0)[[0, -1]]
         lengths = self.edges[:, right + 1] - self.edges[:, left]
-        longest = [int(row) for row in np.argsort(-lengths, kind="stable") if 0 < row < height and lengths[row]]
+        longest = [
+            int(row)
+            for row in np.argsort(-lengths, kind="stable")
+            if 0 < row < height and lengths[row]
+        ]
         tops = [row for row in longest if before[row] < 0.05][:_LINES_PER_SIDE]
         bottoms = [row for row in longest if before[row] > 0.95][:_LINES_PER_SIDE]
         return [0, *tops], [height, *bottoms]
 
-    def framed(self, top: int, bottom: int, left: int, right: int) -> bool:
-        """Whether chrome, or nothing, lies beyond both the top and the bottom."""
-        height, width = self.picture.shape[:2]
-        span = slice(left, right)
-        beyond = [
-            (self.picture[:top, span][::-1], self.motion[:top, span][::-1]),
-            (self.picture[bottom:, span], self.motion[bottom:, span]),
-        ]
-        depth = max(3, height // 40)
-        colours = [_main_colour(pixels[:depth], 0.6) for pixels, _ in beyond]
-        paired = colours[0] is not None and colours[1] is not None and _alike(colours[0], colours[1])
-        title_bar = 0 < left and right < width and self._has_thin_band(top, bottom, left, right)
-        for (pixels, motion), colour, titled in zip(beyond, colours, (title_bar, False), strict=True):
+    def beyond(self, top: int, bottom: int, left: int, right: int) -> Iterator[_Beyond | None]:
+        """What lies above the top, then below the bottom; None where the picture ends."""
+        depth, span = max(3, len(self.picture) // 40), slice(left, right)
+        nearby = range(max(0, top - (bottom - top) // 7), top - 3)
+        banded = any(row == 0 or self.edge_share(row, left, right) > 0.9 for row in nearby)
+        for outwards in (slice(top - 1, None, -1) if top else slice(0), slice(bottom, None)):
+            pixels, motion = self.picture[outwards, span], self.motion[outwards, span]
             if not len(pixels):
+                yield None
                 continue
-            if colour is None or (motion[1:depth] > 1).sum() > 0.1 * motion[:depth].size:
-                return False
-            black, grey = colour.max() < 20, np.ptp(colour) < 24
-            bar = (black or paired) and _main_colour(pixels, 0.995) is not None
-            surrounded = paired and 0 < left and right < width
-            if not (bar or surrounded or (not black and (grey or titled))):
-                return False
-        return True
+            # The first two rows are often a blend of the game and its border.
+            near, far = (_main_colour(pixels[: row + 1][-1:], 0.6) for row in (2, depth))
+            if (motion[1:depth] > 1).sum() > 0.1 * motion[:depth].size or near is None:
+                near = None
+            elif far is not None and not _is_grey(near) and not _alike(near, far):
+                near = None  # a still stripe of the game, with the border further out
+            flat = _main_colour(pixels, 0.995) is not None
+            yield _Beyond(near, flat, len(pixels) > depth, banded)
 
-    def _has_thin_band(self, top: int, bottom: int, left: int, right: int) -> bool:
-        rows = range(max(0, top - (bottom - top) // 7), top - 3)
-        return any(row == 0 or self.edge_share(row, left, right) > 0.9 for row in rows)
+
+def _is_framed(top: _Beyond | None, *others: _Beyond | None) -> bool:
+    """Whether chrome, or nothing, lies beyond the top, the bottom, the left and the right."""
+    sides = [side for side in (top, *others) if side]
+    enclosed = all(side and side.deep for side in others[1:])
+    if any(side.colour is None for side in sides):
+        return False
+    some_colour = not all(side.black for side in sides if side.deep)
+    for side in sides:
+        twins = sum(other.deep and bool(_alike(other.colour, side.colour)) for other in sides) - 1
+        bar = side.flat and (side.black or twins >= 1)
+        desktop = enclosed and twins >= 1 and some_colour
+        title = side is top and side.banded and enclosed and not side.black
+        if not (_is_grey(side.colour) or bar or desktop or title):
+            return False
+    return True
 
 
 def find_game(frames: Iterable[np.ndarray]) -> Box | None:
@@ -93,15 +118,19 @@ def find_game(frames: Iterable[np.ndarray]) -> Box | None:
         sides = [rows.edge_share(row, left, right) for row in (top, bottom) if 0 < row < height]
         sides += [columns.edge_share(at, top, bottom) for at in (left, right) if 0 < at < width]
         if sides and min(sides) > 0.55:
-            window = len(sides) == 4 and min(sides) > 0.9
+            margins = top / height, 1 - bottom / height, left / width, 1 - right / width
+            window = min(margins) > 0.02 and min(sides) > 0.9
             closed.append((Box(left, top, right - left, bottom - top), window))
     closed.sort(key=lambda found: found[0].width * found[0].height)
     for box, _ in closed:
         down, across = (box.y, box.y + box.height), (box.x, box.x + box.width)
-        if rows.framed(*down, *across) and columns.framed(*across, *down):
+        if _is_framed(*rows.beyond(*down, *across), *columns.beyond(*across, *down)):
             return box
     # A bare window on a wallpaper has no chrome to tell it by, only its four clean edges.
-    return next((box for box, window in closed if window and box.width * box.height < 0.7 * height * width), None)
+    return next(
+        (box for box, window in closed if window and box.width * box.height < 0.7 * height * width),
+        None,
+    )
 
 
 def _gather(frames: Iterable[np.ndarray]) -> tuple[_View, _View] | None:
@@ -115,7 +144,10 @@ def _gather(frames: Iterable[np.ndarray]) -> tuple[_View, _View] | None:
             break
         else:
             motion += _differs(frame, last, _CHANGED)
-            if all(rim.astype(bool).mean() > 0.2 for rim in (motion[0], motion[-1], motion[:, 0], motion[:, -1])):
+            if all(
+                rim.astype(bool).mean() > 0.2
+                for rim in (motion[0], motion[-1], motion[:, 0], motion[:, -1])
+            ):
                 return None
         if min(frame.shape[:2]) <= _SMALLEST_SIDE:
             return None
@@ -128,7 +160,9 @@ def _gather(frames: Iterable[np.ndarray]) -> tuple[_View, _View] | None:
     def summed(edge_counts: np.ndarray) -> np.ndarray:
         return np.pad((edge_counts > count / 2).cumsum(axis=1, dtype=np.int32), ((1, 1), (1, 0)))
 
-    return _View(last, motion, summed(above)), _View(last.swapaxes(0, 1), motion.T, summed(beside.T))
+    return _View(last, motion, summed(above)), _View(
+        last.swapaxes(0, 1), motion.T, summed(beside.T)
+    )
 
 
 def _differs(one: np.ndarray, other: np.ndarray, threshold: int) -> np.ndarray:
@@ -137,11 +171,13 @@ def _differs(one: np.ndarray, other: np.ndarray, threshold: int) -> np.ndarray:
 
 def _main_colour(pixels: np.ndarray, share: float) -> np.ndarray | None:
     """The colour that at least `share` of the pixels have, if there is one."""
-    if not pixels.size:
-        return None
     some = pixels[:: 1 + len(pixels) // 64, :: 1 + pixels.shape[1] // 128].reshape(-1, 3)
     colour = np.median(some, axis=0)
     return colour if _alike(some, colour).mean() >= share else None
+
+
+def _is_grey(colour: np.ndarray) -> bool:
+    return bool(np.ptp(colour) < 24 and colour.max() >= _BLACK)
 
 
 def _alike(colours: np.ndarray, colour: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ _NEGLIGIBLE, _LEAST_NOVELTY = 0.004, 0.03
 _NEIGHBOURS, _STANDS_OUT = 5, 3.0
 _LEAP = 0.3
 _BLEND = 3  # pixels at the rim, where the game and its border run together
+_SAME = np.zeros(3)
 _NEAR = np.ones((3, 3), np.uint8)
 
 Shift = tuple[int, int]
@@ -89,13 +90,20 @@ class ShotFinder:
         (x, width), (y, height) = map(_extent, self._busiest)
         x, y, width, height = x + _BLEND, y + _BLEND, width - 2 * _BLEND, height - 2 * _BLEND
         inside = np.zeros(changed.shape, np.float32)
-        inside[y : y + height, x : x + width] = cv2.dilate(changed, _NEAR)[y : y + height, x : x + width]
+        inside[y : y + height, x : x + width] = cv2.dilate(changed, _NEAR)[
+            y : y + height, x : x + width
+        ]
         for dx, dy in itertools.chain([last_shift], _likely_shifts(before, after, inside)):
             if abs(dx) >= width / 2 or abs(dy) >= height / 2:
                 continue
-            old, new = ((_overlap(y, height, by * dy), _overlap(x, width, by * dx)) for by in (-1, 1))
+            old, new = (
+                (_overlap(y, height, by * dy), _overlap(x, width, by * dx)) for by in (-1, 1)
+            )
             was, now = _Frame(*(a[old] for a in before)), _Frame(*(a[new] for a in after))
-            left = strays[0][new] & _strays(now.pixels, was), strays[1][old] & _strays(was.pixels, now)
+            left = (
+                strays[0][new] & _strays(now.pixels, was),
+                strays[1][old] & _strays(was.pixels, now),
+            )
             share = max(map(cv2.countNonZero, left)) / left[0].size * width * height / _SIDE**2
             if share < least:
                 least, self._shift = share, (dx, dy)
@@ -124,12 +132,15 @@ def _strays(pixels: np.ndarray, other: _Frame) -> np.ndarray:
 
 
 def _differs(difference: np.ndarray) -> np.ndarray:
-    return ~cv2.inRange(difference, (0, 0, 0), (_TOLERANCE,) * 3)  # type: ignore[call-overload]
+    return cv2.bitwise_not(cv2.inRange(difference, _SAME, _SAME + _TOLERANCE))
 
 
 def _likely_shifts(before: _Frame, after: _Frame, weights: np.ndarray) -> Iterator[Shift]:
     """The peaks of the correlation of what changed: in fine detail, and in outlines."""
-    greys = [cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY).astype(np.float32) for frame in (before, after)]
+    greys = [
+        cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        for frame in (before, after)
+    ]
     for blur, limit in ((3, 4), (7, 255)):
         details = ((grey - cv2.blur(grey, (blur, blur))).clip(-limit, limit) for grey in greys)
         old, new = (cv2.dft(detail * weights) for detail in details)

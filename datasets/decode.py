@@ -41,14 +41,22 @@ class Video:
     def __iter__(self) -> Iterator[Picture]:
         done, end, fault = 0, 0.0, ""
         with self._open() as (container, stream):
+            frames = _decode(container, stream)
+            if _is_unfinished_gif(self.path):  # its last frame is only partly there
+                frames, fault = (
+                    (frame for frame, _ in itertools.pairwise(frames)),
+                    "its end is missing",
+                )
             try:
-                for picture, lasts in self._pictures(_decode(container, stream)):
+                for picture, lasts in self._pictures(frames):
                     done, end = done + 1, picture.time + lasts
                     yield picture
             except (av.FFmpegError, EOFError) as error:
                 fault = cause(error)
         if not done:
-            raise WorldletError(f"{self.name} has no frame that can be decoded: {fault or 'it is cut short'}.")
+            raise WorldletError(
+                f"{self.name} has no frame that can be decoded: {fault or 'it is cut short'}."
+            )
         if not fault and self.seconds and end < self.seconds - max(0.25, 4 / self.fps):
             fault = f"it should last {self.seconds:.1f} s"
         if fault:
@@ -69,7 +77,11 @@ class Video:
         frames = (self.seconds or 0) * self.fps
         with self._open() as (container, stream), contextlib.suppress(av.FFmpegError, EOFError):
             if frames <= _SAMPLED_IN_ORDER:
-                places, length, gap = [0.0], _SAMPLED_IN_ORDER, max(1, round(frames / 32) if frames else 10)
+                places, length, gap = (
+                    [0.0],
+                    _SAMPLED_IN_ORDER,
+                    max(1, round(frames / 32) if frames else 10),
+                )
             else:
                 places, length, gap = [frames / self.fps * n / 10 for n in range(10)], 17, 8
             for place in places:
@@ -111,7 +123,9 @@ class Video:
             last, turn = frame.time, turn or _turn(frame)
             size = max(1, round(frame.width * self._aspect)), frame.height
             rgb = functools.partial(_rgb, reformatter, frame, turn)
-            lasts = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else 0
+            lasts = (
+                float(frame.duration * frame.time_base) if frame.duration and frame.time_base else 0
+            )
             yield Picture(time, size[::-1] if turn[0] else size, rgb), lasts or 1 / self.fps
 
 
@@ -141,7 +155,9 @@ def _decode(container: Any, stream: Any) -> Iterator[av.VideoFrame]:
         raise
     except (av.FFmpegError, EOFError):
         with contextlib.suppress(av.FFmpegError):  # the decoder still holds a few sound frames
-            for frame in itertools.takewhile(lambda held: not held.is_corrupt, decoder.decode(None)):
+            for frame in itertools.takewhile(
+                lambda held: not held.is_corrupt, decoder.decode(None)
+            ):
                 frame.time_base = stream.time_base
                 yield frame
         raise
@@ -187,6 +203,15 @@ def _stated_seconds(container: Any, stream: Any) -> float | None:
     if container.duration and len(container.streams) == 1:
         return float(container.duration / av.time_base - start)
     return None
+
+
+def _is_unfinished_gif(path: Path) -> bool:
+    """A GIF states no length, but it ends with a zero byte and, from most encoders, a semicolon."""
+    with path.open("rb") as file:
+        is_gif = file.read(4) == b"GIF8"
+        file.seek(max(0, path.stat().st_size - 8))
+        tail = file.read()
+    return is_gif and b"\0;" not in tail and not tail.endswith(b"\0")
 
 
 def _why_unreadable(path: Path, error: Exception) -> str:

@@ -81,7 +81,9 @@ class Footage:
             raise TypeError(f"Frames are chosen by whole numbers, not by {indices.dtype}.")
         if indices.size and not -len(self) <= indices.min() <= indices.max() < len(self):
             raise IndexError(f"{self.name} has {len(self)} frames, and no frame {index}.")
-        return self._read(indices.ravel().astype(np.int64) % len(self)).reshape(*indices.shape, *self.shape[1:])
+        return self._read(indices.ravel().astype(np.int64) % len(self)).reshape(
+            *indices.shape, *self.shape[1:]
+        )
 
     def shots(self, part: range, *, moving: bool = False) -> list[range]:
         """The stretches of `part` that cross no cut; if `moving`, without the pauses too."""
@@ -96,6 +98,17 @@ class Footage:
             return before > 0 and frame < pauses[before - 1][1]
 
         return [range(a, b) for a, b in itertools.pairwise(edges) if a < b and not paused(a)]
+
+    def longest_shot(self, part: range) -> int:
+        return max(map(len, self.shots(part)), default=0)
+
+    def clip_starts(self, part: range, span: int, *, moving: bool = False) -> np.ndarray:
+        """Where `span` frames in a row cross no cut; if `moving`, nor a pause, if possible."""
+        shots = self.shots(part, moving=moving)
+        starts = np.concatenate(
+            [np.arange(0), *(np.arange(s.start, s.stop - span + 1) for s in shots)]
+        )
+        return self.clip_starts(part, span) if moving and not len(starts) else starts
 
     def in_order(self, part: range) -> Iterator[np.ndarray]:
         """Frame by frame, in the way that is fastest for the file's layout."""

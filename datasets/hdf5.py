@@ -54,7 +54,7 @@ def frames_of(file: h5py.File, name: str) -> h5py.Dataset:
         frames = _own_array(file, "frames", name)
         if frames is None:
             raise WorldletError(f"{name} has no array 'frames', only {quoted(list(file))}.")
-        shape = frames.shape or ()
+        shape: tuple[int, ...] = frames.shape or ()
         if len(shape) != 4 or shape[3] != 3 or frames.dtype != np.uint8:
             raise WorldletError(
                 f"{name}: 'frames' must be uint8 [frames, height, width, 3], "

@@ -14,7 +14,19 @@ from datasets.hdf5 import check_frame_size
 from datasets.pictures import Picture, over_black
 from utils.errors import WorldletError, cause
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".tga", ".avif")
+IMAGE_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+    ".tga",
+    ".avif",
+)
 IMAGE_FPS = 15.0  # images state no rate; at the default training rate, none of them is skipped
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF", "TGA")
 

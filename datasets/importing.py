@@ -33,7 +33,9 @@ def import_sources(
             starts.append(cache.count)
             framer, note = _framer(source, options)
             pictures = options.thinned(options.part(source))
-            numbers, span = _copy(source, itertools.islice(pictures, most_frames), framer, cache, finder, report)
+            numbers, span = _copy(
+                source, itertools.islice(pictures, most_frames), framer, cache, finder, report
+            )
             if not numbers:
                 raise WorldletError(
                     f"{source.name} has {source.count()} frames, and none from start "
@@ -84,7 +86,9 @@ def _framer(source: Source, options: ImportOptions) -> tuple[Framer, str]:
     if isinstance(crop, Box):
         box = crop
         if box.x + box.width > width or box.y + box.height > height:
-            raise WorldletError(f"The crop {box} reaches outside {source.name}, which is {width}×{height}.")
+            raise WorldletError(
+                f"The crop {box} reaches outside {source.name}, which is {width}×{height}."
+            )
     elif crop == "auto":
         found = find_game(picture.rgb(size) for picture in source.samples() if picture.size == size)
         box = found or box

@@ -1,5 +1,6 @@
 """From whatever the user named to footage."""
 
+import dataclasses
 import os
 import warnings
 from pathlib import Path
@@ -37,7 +38,7 @@ def open_footage(source: Name, *, report: Report = silent, **options: Any) -> Fo
     if isinstance(found, Game) or is_cache(found):
         whole = open_game(found, report) if isinstance(found, Game) else open_cache(found)
         if whole.shape[1:3] == (wanted.size, wanted.size):
-            wanted = ImportOptions(**options | {"size": None})
+            wanted = dataclasses.replace(wanted, size=None)
         if not wanted.given():
             return whole
         name, files = whole.name, [whole.path]

@@ -26,7 +26,7 @@ Place = int | float | str | None
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """`start` and `end` are frame numbers (300), fractions (0.25, 1/4, 25%) or times (90s, 1:30)."""
+    """`start` and `end` are frames (300), fractions (0.25, 1/4, 25%) or times (90s, 1:30)."""
 
     size: int | None = None  # 64; a cache keeps its own
     fit: str = "stretch"
@@ -40,8 +40,12 @@ class ImportOptions:
         for name, most in (("size", MAX_SIDE), ("every", None)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, most))
-        if self.fps is not None and not (isinstance(self.fps, int | float) and 0 < self.fps <= MAX_FPS):
-            raise WorldletError(f"fps must be above 0 and at most {MAX_FPS}, not {quoted(self.fps)}.")
+        if self.fps is not None and not (
+            isinstance(self.fps, int | float) and 0 < self.fps <= MAX_FPS
+        ):
+            raise WorldletError(
+                f"fps must be above 0 and at most {MAX_FPS}, not {quoted(self.fps)}."
+            )
         if self.every and self.fps:
             raise WorldletError("Give either every or fps, not both.")
         if self.fit not in FITS:
@@ -106,7 +110,9 @@ class Framer:
     def __call__(self, picture: Picture) -> np.ndarray:
         pixels = picture.rgb(self._enough)
         (left, top), (right, bottom) = (self._shares * pixels.shape[1::-1]).round().astype(int)
-        inner = resize_frame(pixels[top : max(bottom, top + 1), left : max(right, left + 1)], *self._inner)
+        inner = resize_frame(
+            pixels[top : max(bottom, top + 1), left : max(right, left + 1)], *self._inner
+        )
         if self._inner == self._shape:
             return np.ascontiguousarray(inner)
         spare = np.subtract(self._shape, self._inner)

@@ -9,7 +9,7 @@ import numpy as np
 class Picture(NamedTuple):
     time: float  # seconds since the source's first picture
     size: tuple[int, int]  # width and height as a player shows it
-    # The whole picture, upright, uint8 RGB. A source may shrink it to the given size if that is cheap.
+    # The whole picture, upright, uint8 RGB. A source may shrink it to the given size.
     rgb: Callable[[tuple[int, int]], np.ndarray]
 
 

@@ -34,7 +34,9 @@ def derived(kind: str, key: object, make: Callable[[Path], None]) -> Path:
 def slab_of(frames: h5py.Dataset, skip: int) -> range:
     """The held-out frames in the last row of chunks, or the last two if that one is short."""
     count, length = len(frames), (frames.chunks or (1,))[0]
-    least = _SHORTEST_SLAB if length > 1 else max(_SHORTEST_SLAB, _SLAB_BYTES * count // frames.nbytes)
+    least = (
+        _SHORTEST_SLAB if length > 1 else max(_SHORTEST_SLAB, _SLAB_BYTES * count // frames.nbytes)
+    )
     start = (count - least) // length * length
     return range(max(start, held_out_start(count, skip if skip < count else 0)), count)
 

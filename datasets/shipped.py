@@ -19,7 +19,7 @@ def pack(footage: Footage, video: Path) -> None:
     with video_writer(video, footage.fps, archive=True) as add:
         for frame in footage.in_order(range(len(footage))):
             add(frame)
-    pressed = [] if footage.actions is None else footage.actions
+    pressed = np.arange(0) if footage.actions is None else footage.actions
     facts = {
         "fps": footage.fps,
         "action_names": footage.action_names,

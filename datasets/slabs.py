@@ -66,7 +66,9 @@ def _write_slab(file: HubFile, name: str, skip: int, path: Path, report: Report)
             frames = frames_of(cache, name)
             facts, slab = read_facts(frames, name), slab_of(frames, skip)
             if not slab:
-                raise WorldletError(f"{name} has only {len(frames)} frames: too few to hold any out.")
+                raise WorldletError(
+                    f"{name} has only {len(frames)} frames: too few to hold any out."
+                )
             facts.game = facts.game or name
             expected = size * max(len(slab), (frames.chunks or (1,))[0]) / len(frames)
             copy_frames(frames, slab, facts, path, name, report)

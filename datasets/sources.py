@@ -14,8 +14,25 @@ from datasets.images import IMAGE_SUFFIXES, Animation, Images, natural_order
 from datasets.pictures import Picture, Source
 from utils.errors import WorldletError, cause
 
-VIDEO_SUFFIXES = tuple(
-    ".mp4 .m4v .mov .mkv .webm .avi .gif .apng .flv .ts .mts .m2ts .mpg .mpeg .ogv .wmv .3gp .y4m".split()
+VIDEO_SUFFIXES = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".mkv",
+    ".webm",
+    ".avi",
+    ".gif",
+    ".apng",
+    ".flv",
+    ".ts",
+    ".mts",
+    ".m2ts",
+    ".mpg",
+    ".mpeg",
+    ".ogv",
+    ".wmv",
+    ".3gp",
+    ".y4m",
 )
 
 
@@ -61,7 +78,9 @@ def files_of(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     try:
-        files = [file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")]
+        files = [
+            file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")
+        ]
     except OSError as error:
         raise WorldletError(f"The folder {path} cannot be read: {cause(error)}.") from error
     files.sort(key=natural_order)
@@ -70,9 +89,25 @@ def files_of(path: Path) -> list[Path]:
         for suffixes in (IMAGE_SUFFIXES, VIDEO_SUFFIXES)
     )
     if not images and not videos:
-        raise WorldletError(f"The folder {path} {'holds no images or videos' if files else 'is empty'}.")
+        raise WorldletError(
+            f"The folder {path} {'holds no images or videos' if files else 'is empty'}."
+        )
     # A thumbnail or two beside the videos is no footage; nor is a preview among the frames.
     return images if len(images) > 2 * len(videos) else videos
+
+
+def recordings_in(folder: Path) -> list[Path]:
+    """Each video or subfolder on its own; or the folder itself, if it holds one video's images."""
+    inner = sorted(
+        (p for p in folder.iterdir() if p.is_dir() and p.name[0] != "."), key=natural_order
+    )
+    try:
+        files = files_of(folder)
+    except WorldletError:
+        if not inner:
+            raise
+        return inner
+    return inner + (files if files[0].suffix.lower() in VIDEO_SUFFIXES else [folder])
 
 
 def open_sources(path: Path) -> list[Source]:

@@ -14,6 +14,7 @@ DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "jump": "ArrowUp",
     "fast": "Shift",
+    "faster": "c",
     "slow": "z",
     "step": "x",
     "scroll": "x",
@@ -26,10 +27,10 @@ def keys_for(action: str) -> list[str]:
 
 
 def general_codes() -> dict[str, Code]:
-    """Actions that fit any game: the camera at three speeds, diagonally, or a sprite's step."""
+    """Actions that fit any game: the camera at four speeds, diagonally, or a sprite's step."""
     codes: dict[str, Code] = {"none": (0, 0, 0)}
     for name, (x, y) in DIRECTIONS.items():
-        for suffix, speed in (("-slow", 0.75), ("", 2), ("-fast", 5)):
+        for suffix, speed in (("-slow", 0.75), ("", 1.75), ("-fast", 3.25), ("-faster", 5.5)):
             codes[name + suffix] = (x * speed, y * speed, 1)
     for vertical in ("up", "down"):
         for horizontal in ("left", "right"):

@@ -1,12 +1,15 @@
 """Shifts pictures by quarter pixels, without the blur that builds up from doing so many times."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from models.motion import QUARTERS
+from models.motion import QUARTERS, REACH
 
 KEEP, MOVE, DRAW = range(3)  # the three places that a dreamed pixel can come from
 _LOBES = 3
+_MATCHED, _BAND = 6, 9  # the columns and rows that are compared to find a like place
+_NEAREST, _FAR = 3, 2e-5  # the shortest jump, and the misfit that each further pixel counts as
 
 
 def shift(pixels_N3HW: Tensor, motion_N3: Tensor) -> Tensor:
@@ -44,12 +47,12 @@ class Canvas:
         self._kept = self._moved = _resample(pixels_N3HW, self._rows, self._columns)
 
     def move(self, motion_N3: Tensor) -> Tensor:
-        """The picture as it would be after the motion. `paint` then decides where it is used."""
-        height, width = self._kept.shape[-2:]
-        rows = _origins(height, motion_N3[:, 1], 1).clamp(0, height - 1)[:, None, :, None]
-        columns = _origins(width, motion_N3[:, 0], 1).clamp(0, width - 1)[:, None, None, :]
-        size = self._kept.shape
-        self._moved = self._kept.gather(2, rows.expand(size)).gather(3, columns.expand(size))
+        """The picture as it would be after the motion. `paint` then decides where it is used.
+
+        The gap that opens at the border borrows scenery from the place that looks most like it.
+        """
+        across = _slide(self._kept, motion_N3[:, 0])
+        self._moved = _slide(across.mT, motion_N3[:, 1]).mT
         return _pixels(self._moved)
 
     def paint(self, choice_N1HW: Tensor, drawn_N3HW: Tensor) -> Tensor:
@@ -57,6 +60,33 @@ class Canvas:
         drawn = _resample(drawn_N3HW, self._rows, self._columns)
         self._kept = compose(choice.repeat_interleave(QUARTERS, 2), self._kept, self._moved, drawn)
         return _pixels(self._kept)
+
+
+def _slide(large: Tensor, amount_N: Tensor) -> Tensor:
+    """Moves a canvas along its last axis."""
+    width = large.shape[-1]
+    origins = _origins(width, amount_N, 1)[:, None, None, :]
+    if width > (_MATCHED + REACH) * QUARTERS:
+        jumps = _likest_place(_pixels(large), amount_N).repeat_interleave(QUARTERS, dim=1)
+        # Beyond the outermost pixel's centre, the canvas only repeats that pixel.
+        way = (origins < QUARTERS // 2).long() - (origins > width - QUARTERS // 2).long()
+        way = way * (way * amount_N[:, None, None, None] > 0)
+        origins = origins + way * QUARTERS * jumps[:, None, :, None]
+    return large.gather(3, origins.clamp(0, width - 1).expand(large.shape))
+
+
+def _likest_place(pixels_N3HW: Tensor, amount_N: Tensor) -> Tensor:
+    """[N, H]: for each row, how far inwards from the border that opens the picture repeats best.
+
+    Copying from there carries a row of bricks on, and gives a half-seen object an end.
+    """
+    inwards = torch.where(amount_N[:, None, None, None] > 0, pixels_N3HW, pixels_N3HW.flip(-1))
+    places = inwards.contiguous().unfold(-1, _MATCHED, 1)
+    misfit = (places - places[..., :1, :]).square().mean(dim=(1, -1))
+    misfit = F.avg_pool2d(misfit, (_BAND, 1), stride=1, padding=(_BAND // 2, 0))
+    jumps = torch.arange(misfit.shape[-1], device=misfit.device)
+    too_near = jumps * QUARTERS < amount_N.abs().clamp(min=_NEAREST * QUARTERS)[:, None, None]
+    return (misfit + _FAR * jumps + 10 * too_near).argmin(dim=-1)
 
 
 def _pixels(large: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from models.actions import Code
@@ -35,8 +35,11 @@ class WorldConfig:
     fps: float | None = None  # None: steps at whatever rate the footage is read
     frame_shapes: tuple[tuple[int, int], ...] = ((64, 64),)  # trained on; the first is the default
     temperature: float = 0.5
-    tokenizer: TokenizerConfig = TokenizerConfig()
-    dynamics: DynamicsConfig = DynamicsConfig()
+    copy_bias: float = (
+        0.0  # above 0, pixels are kept or moved where drawing is only a little better
+    )
+    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
+    dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     trained_on: tuple[Source, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -79,6 +82,7 @@ class WorldConfig:
             fps=None if data["fps"] is None else _real(data["fps"], "fps", 0.01, 1000),
             frame_shapes=shapes,
             temperature=check_temperature(data["temperature"]),
+            copy_bias=_real(data["copy_bias"], "copy_bias"),
             tokenizer=tokenizer,
             dynamics=DynamicsConfig(**_sizes(data["dynamics"])),
             trained_on=tuple(
@@ -106,4 +110,6 @@ def _side(value: Any) -> int:
 
 
 def _sizes(section: dict[str, Any]) -> dict[str, int]:
-    return {key: whole_number(key, size, *_RANGES.get(key, _BLOCKS)) for key, size in section.items()}
+    return {
+        key: whole_number(key, size, *_RANGES.get(key, _BLOCKS)) for key, size in section.items()
+    }

@@ -44,7 +44,9 @@ class Dream:
         self._rng = np.random.default_rng(seed)
 
     @torch.inference_mode()
-    def step(self, action: Action | Sequence[Action], *, temperature: float | None = None) -> np.ndarray:
+    def step(
+        self, action: Action | Sequence[Action], *, temperature: float | None = None
+    ) -> np.ndarray:
         """The next frame, uint8 [H, W, 3], or [N, H, W, 3] for a batch."""
         networks, memory, device = self._networks, self._memory, self._networks.device
         tokenizer, last_values = networks.tokenizer, memory.values_NTDHW[:, -1]
@@ -62,7 +64,7 @@ class Dream:
             plan = networks.dynamics.plan(memory, action_N, motion, moved, tokenizer.encode(moved))
             digits = networks.dynamics.draw(plan, noise, heat)
             drawn = tokenizer.decode(tokenizer.fsq.values(digits))
-            pixels = self._canvas.paint(plan.choice_N1HW, drawn)
+            pixels = self._canvas.paint(plan.choose(self._config.copy_bias), drawn)
             self._memory = memory.after(action_N, motion, moved, pixels, tokenizer.encode(pixels))
         frames = to_bytes(pixels).cpu().numpy()
         return frames if self._batched else frames[0]

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.canvas import DRAW, compose, shift, uncovered
+from models.canvas import DRAW, Canvas, compose, uncovered
 from models.fsq import FSQ
 from models.layers import (
     MOTION_FEATURES,
@@ -47,9 +47,10 @@ class Plan(NamedTuple):
     distances_2NLDHW: Tensor  # of every level from the kept and from the moved token's digit
     source_logits_N3HW: Tensor  # per pixel: KEEP, MOVE, DRAW
 
-    @property
-    def choice_N1HW(self) -> Tensor:
-        return self.source_logits_N3HW.max(dim=1, keepdim=True).indices
+    def choose(self, copy_bias: float = 0) -> Tensor:
+        """[N, 1, H, W]: each pixel's source. Copying is crisp, so a world may lean towards it."""
+        copied, drawn = self.source_logits_N3HW.split(DRAW, dim=1)
+        return torch.cat([copied + copy_bias, drawn], dim=1).max(dim=1, keepdim=True).indices
 
 
 class Dynamics(nn.Module):
@@ -144,23 +145,26 @@ class Dynamics(nn.Module):
             action, motion = actions_NT[:count, t - 1], motions_NT3[:count, t - 1]
             truth, digits = pixels_NT3HW[:count, t], digits_NTDHW[:count, t].long()
             with torch.no_grad():
-                moved = shift(memory.pixels_N3HW, motion)
+                moved = Canvas(memory.pixels_N3HW).move(motion)
                 moved_values = tokenizer.encode(moved)
             plan = self.plan(memory, action, motion, moved, moved_values)
             token_loss, guess = self._token_loss(plan, digits, rng)
             with torch.no_grad():
                 sources = memory.pixels_N3HW, moved, tokenizer.decode(self.fsq.values(guess))
-                own = compose(plan.choice_N1HW, *sources)
+                own = compose(plan.choose(), *sources)
             losses.append(token_loss + _source_loss(plan, sources, truth))
             errors.append(F.mse_loss(own, truth))
             if t + 1 < pixels_NT3HW.shape[1]:
                 count = (5 * count + 7) // 8
                 with torch.no_grad():
                     step = [part[:count] for part in (action, motion, moved, own)]
-                    memory = memory.first(count).after(*step, tokenizer.encode(own[:count]))
+                    step.append(tokenizer.encode(own[:count]))
+                    memory = memory.first(count).after(*step)
         return torch.cat(losses).mean(), {"psnr": 10 * (4 / (errors[0] + 1e-10)).log10()}
 
-    def _token_loss(self, plan: Plan, digits: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _token_loss(
+        self, plan: Plan, digits: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor]:
         """Per clip, over the first pass and a random later one; and the first pass's guess."""
         turns = _turns(digits)
         later = torch.from_numpy(rng.choice(KNOWN_BEFORE_PASS[1:], (len(digits), 1, 1, 1)))

@@ -75,4 +75,6 @@ def motion_features(motions_NT3: Tensor) -> Tensor:
 
 def one_hot(indices_NT: Tensor, count: int) -> Tensor:
     """[N, T · count]. torch's own waits for the device to check the range."""
-    return (indices_NT[..., None] == torch.arange(count, device=indices_NT.device)).flatten(1).float()
+    return (
+        (indices_NT[..., None] == torch.arange(count, device=indices_NT.device)).flatten(1).float()
+    )

@@ -51,7 +51,7 @@ def _motion(before: np.ndarray, after: np.ndarray) -> tuple[int, int, int]:
 
 def _errors_by_shift(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Σ weights · (after − shifted before)² for every shift at once, as Fourier correlations."""
-    source = cv2.copyMakeBorder(before, *[REACH] * 4, cv2.BORDER_REPLICATE)
+    source = cv2.copyMakeBorder(before, REACH, REACH, REACH, REACH, cv2.BORDER_REPLICATE)
     padded = source.shape[:2]
     sources = np.fft.rfft2(np.array([*cv2.split(source), _squared(source)]))
     targets = np.fft.rfft2(np.array([*(-2 * weights * cv2.split(after)), weights]), padded)
@@ -73,7 +73,9 @@ def _inverse_transforms(height: int, width: int) -> tuple[np.ndarray, np.ndarray
 def _is_camera(
     before: np.ndarray, after: np.ndarray, still_error: np.ndarray, dx: int, dy: int
 ) -> bool:
-    """It was the camera if many patches moved along, and more than stayed behind."""
+    """It was the camera if more patches moved along than stayed behind; or, since fine textures
+    match under no shift, if most of the detail changed at all.
+    """
     size = before.shape[1::-1]
     matrix = np.array([[1, 0, dx / QUARTERS], [0, 1, dy / QUARTERS]])
     moved = cv2.warpAffine(before, matrix, size, borderMode=cv2.BORDER_REPLICATE)
@@ -82,7 +84,8 @@ def _is_camera(
         for error in (still_error, _squared(after - moved))
     )
     along, behind = (stay > 1.5 * move + VISIBLE).mean(), (move > 3 * stay + VISIBLE).mean()
-    return bool(along > max(behind, 0.035))
+    changed, untouched = (stay > VISIBLE).mean(), ((stay < 2) & (move > VISIBLE)).mean()
+    return bool(along > max(behind, 0.035) or changed > max(2 * untouched, 0.1))
 
 
 def _squared(picture: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ class Networks(nn.Module):
         digits, actions = config.tokenizer.digits, len(config.actions)
         self.tokenizer = Tokenizer(config.tokenizer)
         self.key_reader = KeyReader(digits, actions) if config.codes is None else None
-        self.steering = Steering(digits, actions)
+        self.steering = Steering(digits, actions, config.codes)
         self.dynamics = Dynamics(config.dynamics, self.tokenizer.fsq, actions)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

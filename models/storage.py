@@ -53,7 +53,11 @@ def read_networks(place: Path, config: WorldConfig) -> Networks:
 
 def _check(weights: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> None:
     for name in sorted(weights.keys() | expected.keys()):
-        if name not in weights or name not in expected or weights[name].shape != expected[name].shape:
+        if (
+            name not in weights
+            or name not in expected
+            or weights[name].shape != expected[name].shape
+        ):
             raise WorldletError(f"its weights do not fit its config, first at {name[:80]}.")
         if not weights[name].float().isfinite().all():
             raise WorldletError(f"its weight {name} holds NaN or infinity.")

@@ -34,7 +34,9 @@ class World:
     context_length = CONTEXT
     playable = True
 
-    def __init__(self, config: WorldConfig, networks: Networks | None = None, *, name: str = "") -> None:
+    def __init__(
+        self, config: WorldConfig, networks: Networks | None = None, *, name: str = ""
+    ) -> None:
         self.config, self.name = config, name
         self.networks = networks or Networks(config)
         self.fsq = self.networks.tokenizer.fsq
@@ -115,7 +117,7 @@ class World:
         return self._in_parts(decode, digits, math.prod(tokens.shape[-2:]) * PATCH**2)
 
     def infer_actions(self, frames: np.ndarray) -> np.ndarray:
-        """int64 [T - 1]: entry t is the action that best explains the step from frame t to t + 1."""
+        """int64 [T - 1]: the action that best explains each step, from frame t to t + 1."""
         frames = _checked(frames, 4)
         if frames.ndim > 4:
             return np.stack([self.infer_actions(clip) for clip in frames])
@@ -123,7 +125,11 @@ class World:
 
     @torch.inference_mode()
     def start(
-        self, context: np.ndarray, *, past_actions: Sequence[Any] | np.ndarray | None = None, seed: int = 0
+        self,
+        context: np.ndarray,
+        *,
+        past_actions: Sequence[Any] | np.ndarray | None = None,
+        seed: int = 0,
     ) -> Dream:
         """A dream that goes on from `context`. `past_actions` lie between the context's frames."""
         context = _checked(context, 3)
@@ -177,14 +183,16 @@ class World:
         inferred = []
         for start in range(0, motions_NT3.shape[1], 256):
             steps = np.arange(start, min(start + 256, motions_NT3.shape[1]))[:, None]
-            values = self.fsq.values(self._tensor(digits[:, steps + [0, 1]])).flatten(0, 1)
-            motions = self._tensor(motions_NT3[:, (steps + [-1, 0]).clip(0)]).flatten(0, 1)
+            values = self.fsq.values(self._tensor(digits[:, steps + np.arange(2)])).flatten(0, 1)
+            motions = self._tensor(motions_NT3[:, (steps + np.arange(-1, 1)).clip(0)]).flatten(0, 1)
             with autocast(self.device):
                 inferred.append(reader(values, motions).argmax(dim=1).view(len(digits), -1))
         return torch.cat(inferred, dim=1).cpu().numpy()
 
     @torch.inference_mode()
-    def _in_parts(self, network: Callable[[Tensor], Tensor], array: np.ndarray, pixels: int) -> np.ndarray:
+    def _in_parts(
+        self, network: Callable[[Tensor], Tensor], array: np.ndarray, pixels: int
+    ) -> np.ndarray:
         """Runs `network` over the last three axes of `array`, in bounded memory."""
         items = array.reshape(-1, *array.shape[-3:])
         size = max(1, _PIXELS_AT_ONCE["cpu" if self.device.type == "cpu" else "cuda"] // pixels)
@@ -201,7 +209,12 @@ class World:
 
 def _checked(frames: np.ndarray, least_axes: int) -> np.ndarray:
     frames = np.asarray(frames)
-    if frames.dtype != np.uint8 or frames.ndim < least_axes or frames.shape[-1] != 3 or not frames.size:
+    if (
+        frames.dtype != np.uint8
+        or frames.ndim < least_axes
+        or frames.shape[-1] != 3
+        or not frames.size
+    ):
         raise WorldletError(f"Frames must be uint8 [T, H, W, 3], not {_describe(frames)}.")
     height, width = frames.shape[-3:-1]
     if height % PATCH or width % PATCH:

@@ -14,7 +14,10 @@ def agreement(codes: np.ndarray, keys: np.ndarray) -> dict[str, float]:
     np.add.at(joint, (codes, keys), 1 / len(codes))
     apart = _entropy(joint.sum(axis=0)) + _entropy(joint.sum(axis=1))
     shared = max(0.0, apart - _entropy(joint))
-    return {"nmi": 2 * shared / apart if apart > 1e-9 else 0, "accuracy": float(joint.max(axis=1).sum())}
+    return {
+        "nmi": 2 * shared / apart if apart > 1e-9 else 0,
+        "accuracy": float(joint.max(axis=1).sum()),
+    }
 
 
 def flow_features(frames: np.ndarray) -> np.ndarray:

@@ -25,18 +25,24 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
-def save_checkpoint(path: Path, model: nn.Module, optimizers: Sequence[Optimizer], progress: Progress) -> None:
+def save_checkpoint(
+    path: Path, model: nn.Module, optimizers: Sequence[Optimizer], progress: Progress
+) -> None:
     tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
     for number, optimizer in enumerate(optimizers):
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
-    tensors["progress"] = torch.frombuffer(bytearray(json.dumps(vars(progress)).encode()), dtype=torch.uint8)
+    tensors["progress"] = torch.frombuffer(
+        bytearray(json.dumps(vars(progress)).encode()), dtype=torch.uint8
+    )
     tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
     with replacing(path) as partial:
         partial.write_bytes(save(tensors | {"crc32": _checksum(tensors)}))
 
 
-def load_checkpoint(data: bytes, path: Path, model: nn.Module, optimizers: Sequence[Optimizer]) -> Progress:
+def load_checkpoint(
+    data: bytes, path: Path, model: nn.Module, optimizers: Sequence[Optimizer]
+) -> Progress:
     try:
         tensors = load(data)
         if not tensors.pop("crc32").equal(_checksum(tensors)):
@@ -55,7 +61,9 @@ def load_checkpoint(data: bytes, path: Path, model: nn.Module, optimizers: Seque
             if key[0] == str(number):
                 like = weights[int(key[1])]
                 # The fused optimiser needs its state laid out in memory as the weight is.
-                laid_out = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
+                laid_out = (
+                    torch.empty_like(like).copy_(value) if value.shape == like.shape else value
+                )
                 state.setdefault(int(key[1]), {})[key[2]] = laid_out
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
     return progress

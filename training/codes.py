@@ -1,4 +1,4 @@
-"""Learns actions without labels: clusters the footage's motions, and names each by where it goes."""
+"""Learns actions without labels: clusters the motions, and names each by where it goes."""
 
 from collections import Counter
 
@@ -39,7 +39,9 @@ def _by_speed(moves: np.ndarray, least: float) -> list[Code]:
     for _ in range(_ROUNDS):
         if min(fast.sum(), (~fast).sum()) < max(least, 1):
             return [_centre(moves)]
-        slow_gap, fast_gap = (np.square(places - np.median(places[g], axis=0)).sum(1) for g in (~fast, fast))
+        slow_gap, fast_gap = (
+            np.square(places - np.median(places[g], axis=0)).sum(1) for g in (~fast, fast)
+        )
         groups, fast = (~fast, fast), fast_gap < slow_gap
     if np.median(speeds[groups[1]]) < 2 * np.median(speeds[groups[0]]):
         return [_centre(moves)]

@@ -31,7 +31,9 @@ def encode_shots(
     already are checked and kept.
     """
     began, folders = time.monotonic(), token_folders(root, material)
-    stored = {(n, shot.file.partition("_")[0]): shot for n, f in enumerate(folders) for shot in f.shots}
+    stored = {
+        (n, shot.file.partition("_")[0]): shot for n, f in enumerate(folders) for shot in f.shots
+    }
     done = 0
     while True:
         late = (time.monotonic() - began) / max(seconds, 1e-9) if seconds is not None else 0
@@ -50,13 +52,17 @@ def encode_shots(
         done = min(done + team.size, len(shots))
 
 
-def token_folders(root: Path, material: Material, only: Sequence[tuple[int, range]] | None = None) -> list[TokenFolder]:
+def token_folders(
+    root: Path, material: Material, only: Sequence[tuple[int, range]] | None = None
+) -> list[TokenFolder]:
     """A folder per footage. `only` hides shots that an earlier try encoded beyond this run's."""
     folders = [TokenFolder(root / str(source)) for source in range(len(material.footages))]
     if only is not None:
         wanted = {(source, _key(frames)) for source, frames in only}
         for n, folder in enumerate(folders):
-            folder.shots = [shot for shot in folder.shots if (n, shot.file.partition("_")[0]) in wanted]
+            folder.shots = [
+                shot for shot in folder.shots if (n, shot.file.partition("_")[0]) in wanted
+            ]
     return folders
 
 
@@ -70,4 +76,9 @@ def _encode(world: World, footage: Footage, indices: np.ndarray) -> dict[str, np
     if footage.actions is not None:
         keys[1:] = footage.actions[indices[:-1]]
     motions = np.pad(measure_motion(frames), ((1, 0), (0, 0)))
-    return {"digits": world.encode_digits(frames), "motions": motions, "keys": keys, "frame_indices": indices}
+    return {
+        "digits": world.encode_digits(frames),
+        "motions": motions,
+        "keys": keys,
+        "frame_indices": indices,
+    }

@@ -11,9 +11,7 @@ from models.motion import measure_motion
 from models.world import World
 from training.action_scores import agreement, flow_clusters, flow_features
 from training.heldout import (
-    clip_starts,
     knows_game,
-    longest_shot,
     recorded_actions,
     scoring_part,
     step_stride,
@@ -44,20 +42,26 @@ class Effort(NamedTuple):
         return cls(int(np.clip(windows, 4, cls().windows)), long_dreams)
 
 
-def evaluate(world: World, footage: Footage, effort: Effort | None = None, report: Report = silent) -> Scores:
+def evaluate(
+    world: World, footage: Footage, effort: Effort | None = None, report: Report = silent
+) -> Scores:
     """A measure that the footage is too short for is None, or is left out of `prediction`."""
     effort = effort or Effort()
     part, stride = scoring_part(world, footage), step_stride(world, footage)
-    steps = (longest_shot(footage, part) - 1) // stride + 1 - world.context_length
+    steps = (footage.longest_shot(part) - 1) // stride + 1 - world.context_length
     if steps < 1:
         raise WorldletError(
             f"{footage.name} is too short to score: that takes {world.context_length * stride + 1} "
-            f"held-out frames without a cut, and it has {longest_shot(footage, part)}."
+            f"held-out frames without a cut, and it has {footage.longest_shot(part)}."
         )
     length = world.context_length + max(step for step in STEPS if step <= steps)
-    starts = _spread(clip_starts(footage, part, (length - 1) * stride + 1), effort.windows)
+    starts = _spread(
+        footage.clip_starts(part, (length - 1) * stride + 1, moving=True), effort.windows
+    )
     windows = starts[:, None] + np.arange(length) * stride
-    stills = world.fit(footage[_spread(clip_starts(footage, part, 1), 4 * effort.windows)])
+    stills = world.fit(
+        footage[_spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
+    )
     prediction, control, played = _predict(world, footage, windows, report)
     return {
         "world": world.name,
@@ -74,13 +78,17 @@ def evaluate(world: World, footage: Footage, effort: Effort | None = None, repor
         },
         "prediction": prediction,
         "control": control,
-        "edge_ratio": _edge_ratio(world, footage, windows, played, stills, effort.long_dreams, report),
+        "edge_ratio": _edge_ratio(
+            world, footage, windows, played, stills, effort.long_dreams, report
+        ),
         "inferred_actions": _judge_actions(world, footage, part, stride, 20 * effort.windows),
     }
 
 
 def _spread(candidates: np.ndarray, count: int) -> np.ndarray:
-    return candidates[np.linspace(0, len(candidates) - 1, min(count, len(candidates))).round().astype(int)]
+    return candidates[
+        np.linspace(0, len(candidates) - 1, min(count, len(candidates))).round().astype(int)
+    ]
 
 
 def _predict(
@@ -100,7 +108,9 @@ def _predict(
         played.append(actions)
         before, after = actions[:, : past - 1], actions[:, past - 1 :]
         guesses = world.rollout(context, after, past_actions=before, seed=start)
-        for name, frames in zip(errors, (guesses, context[:, -1:], _shifted(clips[:, past - 1 :])), strict=True):
+        for name, frames in zip(
+            errors, (guesses, context[:, -1:], _shifted(clips[:, past - 1 :])), strict=True
+        ):
             errors[name].append(squared_error(frames, truth))
         if truth.shape[1] >= CONTROL_STEP:
             random = rng.integers(len(world.actions), size=(len(clips), CONTROL_STEP))
@@ -114,8 +124,15 @@ def _predict(
     ]
     control = None
     if random_errors:
-        true, random_psnr = decibels(pooled["psnr"][:, CONTROL_STEP - 1]), decibels(np.concatenate(random_errors))
-        control = {"delta_psnr": true - random_psnr, "true_actions": true, "random_actions": random_psnr}
+        true, random_psnr = (
+            decibels(pooled["psnr"][:, CONTROL_STEP - 1]),
+            decibels(np.concatenate(random_errors)),
+        )
+        control = {
+            "delta_psnr": true - random_psnr,
+            "true_actions": true,
+            "random_actions": random_psnr,
+        }
     return prediction, control, np.concatenate(played)
 
 
@@ -143,8 +160,12 @@ def _edge_ratio(
     if not count or not real_share:
         return None
     chosen, past = _spread(np.arange(len(windows)), count), world.context_length
-    keys = np.stack([np.resize(np.roll(played[:, past - 1 :], -at, axis=0), LONG_DREAM) for at in chosen])
-    dream = world.start(world.fit(footage[windows[chosen, :past]]), past_actions=played[chosen, : past - 1])
+    keys = np.stack(
+        [np.resize(np.roll(played[:, past - 1 :], -at, axis=0), LONG_DREAM) for at in chosen]
+    )
+    dream = world.start(
+        world.fit(footage[windows[chosen, :past]]), past_actions=played[chosen, : past - 1]
+    )
     for step, actions in enumerate(keys.T):
         report("Dreaming on", step / LONG_DREAM)
         frames = dream.step(actions)
@@ -155,7 +176,11 @@ def _edge_ratio(
 def _judge_actions(world: World, footage: Footage, part: range, stride: int, most: int) -> Scores:
     """How evenly the inferred actions are used, and how well they match any recorded keys."""
     inferred, keys, flows = [], [], []
-    pieces = (s[::stride][at : at + 257] for s in footage.shots(part) for at in range(0, len(s[::stride]) - 1, 256))
+    pieces = (
+        s[::stride][at : at + 257]
+        for s in footage.shots(part)
+        for at in range(0, len(s[::stride]) - 1, 256)
+    )
     for piece in pieces:
         indices = np.array(piece[: most + 1])
         frames = world.fit(footage[indices])

@@ -26,12 +26,16 @@ class RunFolder:
         try:
             self.state: dict[str, Any] = dict(json.loads(saved or "{}"))
         except (ValueError, TypeError):
-            raise WorldletError(f"{path / RUN} is damaged. Train again into an empty folder.") from None
+            raise WorldletError(
+                f"{path / RUN} is damaged. Train again into an empty folder."
+            ) from None
 
     def begin(self, settings: Settings, footages: Sequence[Footage], start_weights: object) -> None:
         """Writes down what this run is, or checks that it is the one being resumed."""
         asked = dataclasses.asdict(settings) | {
-            "footage": [digest(f.facts.fingerprint, f.shape, f.fps, f.training, f.cuts) for f in footages],
+            "footage": [
+                digest(f.facts.fingerprint, f.shape, f.fps, f.training, f.cuts) for f in footages
+            ],
             "start": start_weights,
             "processes": self._team.size,
         }
@@ -61,8 +65,12 @@ class RunFolder:
         if (self.path / RUN).is_file() and b'"asked"' in (saved := (self.path / RUN).read_bytes()):
             if resume:
                 return saved
-            raise WorldletError(f"{self.path} already holds a run. Add --resume to go on, or choose another folder.")
+            raise WorldletError(
+                f"{self.path} already holds a run. Add --resume to go on, or choose another folder."
+            )
         leftovers = (".partial", ".writer", ".DS_Store")
         if other := next((p for p in self.path.glob("*") if not p.name.endswith(leftovers)), None):
-            raise WorldletError(f"{self.path} holds something else ({other.name}). Choose a new or empty folder.")
+            raise WorldletError(
+                f"{self.path} holds something else ({other.name}). Choose a new or empty folder."
+            )
         return b""

@@ -17,7 +17,9 @@ def trained_on(world: World, footage: Footage) -> bool:
 
 def knows_game(world: World, footage: Footage) -> bool:
     game = footage.facts.game
-    return trained_on(world, footage) or any(game and s.game == game for s in world.config.trained_on)
+    return trained_on(world, footage) or any(
+        game and s.game == game for s in world.config.trained_on
+    )
 
 
 def scoring_part(world: World, footage: Footage) -> range:
@@ -32,20 +34,6 @@ def step_stride(world: World, footage: Footage, fps: float = DEFAULT_FPS) -> int
     return stride_for(footage.fps, world.fps or fps)
 
 
-def clip_starts(footage: Footage, part: range, span: int) -> np.ndarray:
-    """Where `span` frames in a row cross no cut. Pauses count only if there is nothing else."""
-    for moving in (True, False):
-        shots = footage.shots(part, moving=moving)
-        starts = np.concatenate([np.arange(s.start, s.stop - span + 1) for s in shots] or [[]])
-        if len(starts):
-            break
-    return starts.astype(np.int64)
-
-
-def longest_shot(footage: Footage, part: range) -> int:
-    return max(map(len, footage.shots(part)), default=0)
-
-
 def key_table(world: World, footage: Footage) -> np.ndarray | None:
     """The world's action for each of the footage's keys, if it was trained on those keys."""
     names = footage.action_names
@@ -54,7 +42,11 @@ def key_table(world: World, footage: Footage) -> np.ndarray | None:
     return np.array([world.actions.index(name) for name in names])
 
 
-def recorded_actions(world: World, footage: Footage, frame_indices: np.ndarray) -> np.ndarray | None:
+def recorded_actions(
+    world: World, footage: Footage, frame_indices: np.ndarray
+) -> np.ndarray | None:
     """The world's actions that lead on from these frames, if the footage recorded them."""
     table = key_table(world, footage)
-    return None if table is None or footage.actions is None else table[footage.actions[frame_indices]]
+    return (
+        None if table is None or footage.actions is None else table[footage.actions[frame_indices]]
+    )

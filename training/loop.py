@@ -60,7 +60,15 @@ class _Objective(nn.Module):
         return loss, {name: value.detach() for name, value in logs.items()}
 
 
-def fit(stage: Stage, budget: Budget, team: Team, checkpoint: Path, *, seed: int = 0, report: Report = silent) -> Progress:
+def fit(
+    stage: Stage,
+    budget: Budget,
+    team: Team,
+    checkpoint: Path,
+    *,
+    seed: int = 0,
+    report: Report = silent,
+) -> Progress:
     """Trains until the budget is spent, going on from `checkpoint` if there is one.
 
     If the team is interrupted, saves and raises KeyboardInterrupt.
@@ -99,10 +107,14 @@ def fit(stage: Stage, budget: Budget, team: Team, checkpoint: Path, *, seed: int
         batch = next(batches)
         progress.waiting += time.monotonic() - asked
         with autocast(team.device, training=True):
-            loss, logs = objective(batch, np.random.default_rng([seed, progress.step, team.rank, 1]))
+            loss, logs = objective(
+                batch, np.random.default_rng([seed, progress.step, team.rank, 1])
+            )
         stage.model.zero_grad()
         loss.backward()
-        _check_finite(stage, progress, nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0).item())
+        _check_finite(
+            stage, progress, nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0).item()
+        )
         # Warm up, hold, then decay to nothing over the second half.
         scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 2 * (1 - spent))
         for optimizer in optimizers:
@@ -129,7 +141,10 @@ def _prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[Batc
 
     def fetch() -> Batch:
         batch = next(batches)
-        return {name: part.pin_memory() if device.type == "cuda" else part for name, part in batch.items()}
+        return {
+            name: part.pin_memory() if device.type == "cuda" else part
+            for name, part in batch.items()
+        }
 
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(fetch)
@@ -151,6 +166,8 @@ def _log(progress: Progress, figures: dict[str, Tensor]) -> None:
     history = progress.history
     gap = int(history[1]["step"]) if len(history) > 1 else 1
     if progress.step % gap == 0:
-        history.append({"step": progress.step} | {k: round(v.item(), 4) for k, v in figures.items()})
+        history.append(
+            {"step": progress.step} | {k: round(v.item(), 4) for k, v in figures.items()}
+        )
         if len(history) > _MOST_LOGS:
             del history[1::2]

@@ -14,7 +14,7 @@ from models.motion import VISIBLE, measure_motion
 from models.tokenizer import PATCH, TokenizerConfig
 from models.world import World
 from training.codes import learn_codes
-from training.heldout import knows_game, longest_shot
+from training.heldout import knows_game
 from training.material import SHORTEST_SHOT, Material
 from training.settings import SMALLEST_SIZE, Settings
 from utils.errors import WorldletError
@@ -25,13 +25,19 @@ _GENERAL_SHAPES = ((64, 64), (128, 128))
 _STEPS_TO_LEARN_CODES = 2500
 
 
-def gather_material(footages: Sequence[Footage], settings: Settings, start: World | None) -> Material:
+def gather_material(
+    footages: Sequence[Footage], settings: Settings, start: World | None
+) -> Material:
     """Refuses footage that is too short or too still, before any time is spent on it."""
     ratios = settings.ratios or (1.0,) * len(footages)
     if len(ratios) != len(footages):
-        raise WorldletError(f"{len(footages)} footages need {len(footages)} ratios, not {len(ratios)}.")
+        raise WorldletError(
+            f"{len(footages)} footages need {len(footages)} ratios, not {len(ratios)}."
+        )
     strides = [stride_for(footage.fps, settings.fps) for footage in footages]
-    material = Material(footages, strides, ratios, settings.labels and not settings.general, seed=settings.seed)
+    material = Material(
+        footages, strides, ratios, settings.labels and not settings.general, seed=settings.seed
+    )
     for source in range(len(footages)):
         _check(material, source)
     if all(map(material.has_keys, range(len(footages)))):
@@ -53,7 +59,9 @@ def first_world(material: Material, settings: Settings, start: World | None, nam
     shapes = _GENERAL_SHAPES if settings.general else tuple(dict.fromkeys(map(_shape, footages)))
     config = dataclasses.replace(
         start.config if start else WorldConfig(()),
-        actions=tuple(dict.fromkeys(action for names in (*keys, material.codes) for action in names)),
+        actions=tuple(
+            dict.fromkeys(action for names in (*keys, material.codes) for action in names)
+        ),
         codes=None if keys else tuple(material.codes.values()),
         fps=None if settings.general else max(1, round(footages[0].fps)) / material.strides[0],
         frame_shapes=shapes,
@@ -67,8 +75,12 @@ def first_world(material: Material, settings: Settings, start: World | None, nam
         world = World(config, name=name)
     if start:
         same_actions = (start.config.actions, start.config.codes) == (config.actions, config.codes)
-        of_actions = () if same_actions else ("steering.head.0.", "key_reader.", "dynamics.condition.0.")
-        kept = {k: v for k, v in start.networks.state_dict().items() if not k.startswith(of_actions)}
+        of_actions = (
+            () if same_actions else ("steering.head.0.", "key_reader.", "dynamics.condition.0.")
+        )
+        kept = {
+            k: v for k, v in start.networks.state_dict().items() if not k.startswith(of_actions)
+        }
         world.networks.load_state_dict(kept, strict=False)
     return world
 
@@ -77,8 +89,8 @@ def _shape(footage: Footage) -> tuple[int, int]:
     """Its own, to the nearest patch."""
     if max(footage.shape[1:3]) > MAX_FRAME_SIDE:
         raise WorldletError(
-            f"{footage.name} has frames of {footage.shape[2]}×{footage.shape[1]}, and a world's are "
-            f"at most {MAX_FRAME_SIDE} a side. Give a smaller --size, such as 64."
+            f"{footage.name} has frames of {footage.shape[2]}×{footage.shape[1]}, and a world's are"
+            f" at most {MAX_FRAME_SIDE} a side. Give a smaller --size, such as 64."
         )
     height, width = (max(SMALLEST_SIZE, round(side / PATCH) * PATCH) for side in footage.shape[1:3])
     return height, width
@@ -92,12 +104,14 @@ def _check(material: Material, source: int) -> None:
             f"{footage.name} is too short to train on: it has {len(footage)} frames, and needs "
             f"{10 * to_score} at the very least. A few minutes of play work well."
         )
-    if not pieces and footage.facts.frozen or pieces and not any(_moves(footage[np.array(p)]) for p in pieces):
+    if (not pieces and footage.facts.frozen) or (
+        pieces and not any(_moves(footage[np.array(p)]) for p in pieces)
+    ):
         raise WorldletError(f"{footage.name} has no motion: its picture stands still.")
-    if not pieces or longest_shot(footage, footage.held_out) < to_score:
+    if not pieces or footage.longest_shot(footage.held_out) < to_score:
         raise WorldletError(
-            f"{footage.name} has too many cuts: training needs {SHORTEST_SHOT * stride} frames in a "
-            f"row, and scoring {to_score} in its last tenth."
+            f"{footage.name} has too many cuts: training needs {SHORTEST_SHOT * stride} frames in a"
+            f" row, and scoring {to_score} in its last tenth."
         )
 
 

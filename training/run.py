@@ -51,7 +51,9 @@ def train_stages(
     def train(stage: Stage) -> None:
         budget = Budget(getattr(steps, stage.name, None), seconds_for(stage.name))
         checkpoint = folder.checkpoint(stage.name)
-        progress[stage.name] = fit(stage, budget, team, checkpoint, seed=settings.seed, report=report_and_note)
+        progress[stage.name] = fit(
+            stage, budget, team, checkpoint, seed=settings.seed, report=report_and_note
+        )
 
     progress: dict[str, Progress] = {}
     # Wide tokens can learn colours by heart. Disguises keep them general, even when adapting.
@@ -63,7 +65,9 @@ def train_stages(
         count = len(material.footages) + sum(n < _FRAMES_PER_STEP * steps.actions for n in frames)
     elif count is None:
         seconds = seconds_for("encoding")
-    count = encode_shots(world, material, shots[:count], folder.tokens, team, seconds=seconds, report=report_and_note)
+    count = encode_shots(
+        world, material, shots[:count], folder.tokens, team, seconds=seconds, report=report_and_note
+    )
     folder.note(shots=count)
     folders = token_folders(folder.tokens, material, only=shots[:count])
 

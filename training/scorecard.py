@@ -27,7 +27,9 @@ def _rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
     found = scores["reconstruction"]
     yield "reconstruction", f"{found['psnr']:.1f} dB", f"{found['thumbnail']:.1f} dB thumbnail"
     for found in scores["prediction"]:
-        baselines = f"{found['copy_last']:.1f} dB copy-last, {found['shift_last']:.1f} dB shift-last"
+        baselines = (
+            f"{found['copy_last']:.1f} dB copy-last, {found['shift_last']:.1f} dB shift-last"
+        )
         yield f"step {found['step']}", f"{found['psnr']:.1f} dB", baselines
     if found := scores["control"]:
         baseline = f"0 dB; random actions give {found['random_actions']:.1f} dB"
@@ -39,23 +41,38 @@ def _rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
     yield "commonest inferred action", f"{found['largest_share']:.0%}", even
     if flow := found.get("optical_flow"):
         yield "NMI with the true keys", f"{found['nmi']:.2f}", f"{flow['nmi']:.2f} optical flow"
-        baselines = f"{flow['accuracy']:.0%} optical flow, {found['commonest_key']:.0%} commonest key"
+        baselines = (
+            f"{flow['accuracy']:.0%} optical flow, {found['commonest_key']:.0%} commonest key"
+        )
         yield "accuracy on the true keys", f"{found['accuracy']:.0%}", baselines
 
 
-def model_card(world: World, scores: Sequence[Scores], *, command: str, training: str, pictures: Sequence[str] = ()) -> str:
+def model_card(
+    world: World,
+    scores: Sequence[Scores],
+    *,
+    command: str,
+    training: str,
+    pictures: Sequence[str] = (),
+) -> str:
     height, width = world.config.frame_shapes[0]
     rate = f"{world.fps:g} steps a second" if world.fps else "any rate"
     kind = "recorded keys" if world.config.codes is None else "motions, with no labels"
-    keys = [f"| {_text(action)} | {' + '.join(held) or 'no key'} |" for action, held in world.keys.items()]
+    keys = [
+        f"| {_text(action)} | {' + '.join(held) or 'no key'} |"
+        for action, held in world.keys.items()
+    ]
     parts = [
         "---\nlibrary_name: worldlet\ntags:\n- world-model\n---",
         f"# {_text(world.name)}",
-        f"A worldlet world: {width}×{height} frames at {rate}, tokens of {world.bits_per_token} bits, "
-        f"{sum(weight.numel() for weight in world.networks.parameters()):,} parameters.",
+        (
+            f"A worldlet world: {width}×{height} frames at {rate}, tokens of {world.bits_per_token}"
+            f" bits, {sum(weight.numel() for weight in world.networks.parameters()):,} parameters."
+        ),
         f"## Training\n\n    {' '.join(command.splitlines())}\n\n{training}",
         *(f"## Scores on {_text(each['footage'])}\n\n{score_table(each)}" for each in scores),
-        f"## Actions\n\nThey stand for {kind}.\n\n| action | keys |\n| --- | --- |\n" + "\n".join(keys),
+        f"## Actions\n\nThey stand for {kind}.\n\n| action | keys |\n| --- | --- |\n"
+        + "\n".join(keys),
         *(f"![{name.partition('.')[0]}]({name})" for name in pictures),
     ]
     return "\n\n".join(parts) + "\n"

@@ -43,11 +43,18 @@ class Settings:
             object.__setattr__(self, "minutes", DEFAULT_MINUTES)
         if isinstance(self.steps, int):
             whole_number("steps", self.steps, len(Steps._fields))
-        positive = [("minutes", self.minutes), ("fps", self.fps), *(("A ratio", r) for r in self.ratios or ())]
+        positive = [
+            ("minutes", self.minutes),
+            ("fps", self.fps),
+            *(("A ratio", r) for r in self.ratios or ()),
+        ]
         for name, value in positive:
             if value is not None and not 0 < value < math.inf:
                 raise WorldletError(f"{name} must be a number above 0, not {quoted(value)}.")
-        if self.size is not None and whole_number("size", self.size, SMALLEST_SIZE, MAX_FRAME_SIDE) % PATCH:
+        if (
+            self.size is not None
+            and whole_number("size", self.size, SMALLEST_SIZE, MAX_FRAME_SIDE) % PATCH
+        ):
             raise WorldletError(f"size must be a multiple of {PATCH}, not {self.size}.")
         whole_number("seed", self.seed, 0, 2**53)
 

@@ -34,7 +34,9 @@ def tokenizer_stage(world: World, material: Material, team: Team, *, augment: bo
     def crop(source: int, rng: np.random.Generator) -> np.ndarray:
         place = rng.integers(ends[source][-1])
         number = np.searchsorted(ends[source], place, "right")
-        frame = world.fit(material.footages[source][moving[source][number][place - ends[source][number]]])
+        frame = world.fit(
+            material.footages[source][moving[source][number][place - ends[source][number]]]
+        )
         top, left = (rng.integers((full - side) // patch + 1) * patch for full in frame.shape[:2])
         return frame[top : top + side, left : left + side]
 
@@ -51,7 +53,9 @@ def tokenizer_stage(world: World, material: Material, team: Team, *, augment: bo
     return Stage("tokenizer", tokenizer, loss, batches)
 
 
-def actions_stage(world: World, material: Material, team: Team, folders: Sequence[TokenFolder]) -> Stage:
+def actions_stage(
+    world: World, material: Material, team: Team, folders: Sequence[TokenFolder]
+) -> Stage:
     """The steering, and the key reader if there is one. Both are small and read no pixels."""
     steering, reader = world.networks.steering, world.networks.key_reader
 
@@ -73,7 +77,9 @@ def actions_stage(world: World, material: Material, team: Team, folders: Sequenc
     return Stage("actions", model, loss, batches)
 
 
-def dynamics_stage(world: World, material: Material, team: Team, folders: Sequence[TokenFolder]) -> Stage:
+def dynamics_stage(
+    world: World, material: Material, team: Team, folders: Sequence[TokenFolder]
+) -> Stage:
     dynamics, tokenizer = world.networks.dynamics, world.networks.tokenizer
 
     def loss(batch: Batch, rng: np.random.Generator) -> Losses:
@@ -105,15 +111,25 @@ def clip_batches(
         world_size=team.size,
         seed=material.seed,
     )
-    names = [f.action_names if material.has_keys(n) else material.codes for n, f in enumerate(material.footages)]
+    names = [
+        f.action_names if material.has_keys(n) else material.codes
+        for n, f in enumerate(material.footages)
+    ]
     tables = [np.array([world.actions.index(name) for name in each]) for each in names]
     for keys in sampler.forever(start):
         samples = collate([windows[key] for key in keys])
         history, target, sources = samples["history"], samples["target"], samples["source"]
         clips = {name: torch.cat([history[name], target[name]], dim=1) for name in target}
         motions, pressed = clips["motions"][:, 1:], clips["keys"][:, 1:].numpy()
-        coded = nearest_code(motions.numpy(), tuple(material.codes.values())) if material.codes else pressed
-        actions = [tables[s][(pressed if material.has_keys(s) else coded)[n]] for n, s in enumerate(sources)]
+        coded = (
+            nearest_code(motions.numpy(), tuple(material.codes.values()))
+            if material.codes
+            else pressed
+        )
+        actions = [
+            tables[s][(pressed if material.has_keys(s) else coded)[n]]
+            for n, s in enumerate(sources)
+        ]
         batch = {
             "digits": clips["digits"],
             "motions": motions,

@@ -10,7 +10,7 @@ from utils.files import replacing
 from utils.resize import enlarge
 
 BACKGROUND, INK = (24, 26, 33), (232, 234, 240)
-GAP, LABEL_HEIGHT = 4, 26
+GAP = 4
 ERROR_FULL_SCALE = 64  # the difference, of 255, that is drawn white
 
 
@@ -37,9 +37,9 @@ def stack(pictures: Sequence[np.ndarray], *, across: bool = False) -> np.ndarray
     return out
 
 
-def labelled(picture: np.ndarray, text: str) -> np.ndarray:
-    label = Image.new("RGB", (picture.shape[1], LABEL_HEIGHT), BACKGROUND)
-    ImageDraw.Draw(label).text((6, 4), text, INK, ImageFont.load_default(15))
+def labelled(picture: np.ndarray, text: str, size: int = 15) -> np.ndarray:
+    label = Image.new("RGB", (picture.shape[1], size + 11), BACKGROUND)
+    ImageDraw.Draw(label).text((6, 3), text, INK, ImageFont.load_default(size))
     return np.concatenate([np.asarray(label), picture])
 
 

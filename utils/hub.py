@@ -44,7 +44,7 @@ class NoRanges(Exception):
 
 @contextlib.contextmanager
 def hub_errors(wanted: str, repo: str) -> Iterator[None]:
-    """The client's own messages run to many lines and can hold signed URLs, so none is passed on."""
+    """The client's messages are long and can hold signed URLs, so none is passed on."""
     try:
         yield
     except (WorldletError, NoRanges):

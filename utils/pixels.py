@@ -5,11 +5,17 @@ import torch
 from torch import Tensor
 
 
-def to_floats(frames: np.ndarray | Tensor, device: torch.device | None = None) -> Tensor:
-    """uint8 [..., H, W, 3] to float32 [..., 3, H, W] in [-1, 1], channels last in memory."""
+def to_floats(
+    frames: np.ndarray | Tensor, device: torch.device | None = None, *, contiguous: bool = False
+) -> Tensor:
+    """uint8 [..., H, W, 3] to float32 [..., 3, H, W] in [-1, 1].
+
+    The channels stay last in memory, where convolutions are fastest, unless `contiguous`.
+    """
     if isinstance(frames, np.ndarray):
         frames = torch.from_numpy(np.require(frames, requirements=["C", "W"]))
-    return frames.to(device).movedim(-1, -3).float().div_(127.5).sub_(1)
+    planes = frames.to(device).movedim(-1, -3)
+    return (planes.contiguous() if contiguous else planes).float().div_(127.5).sub_(1)
 
 
 def to_bytes(pixels: Tensor) -> Tensor:

@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 
 WIDTH, HEIGHT = 380, 220
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 12, 26, 36
-_STROKES = ('stroke="#e8680f" stroke-width="2.5"', 'stroke="#8a93a6" stroke-width="2" stroke-dasharray="5 4"')
+_STROKES = (
+    'stroke="#e8680f" stroke-width="2.5"',
+    'stroke="#8a93a6" stroke-width="2" stroke-dasharray="5 4"',
+)
 
 Points = Sequence[tuple[float, float]]
 
 
 def line_plot(lines: Mapping[str, Points], x_label: str, y_label: str, *, top: int = 0) -> str:
     """One line, and perhaps its baseline. `top` places the plot inside a taller SVG."""
-    xs, ys = (_ticks(values) for values in zip(*(p for line in lines.values() for p in line), strict=True))
+    xs, ys = (
+        _ticks(values) for values in zip(*(p for line in lines.values() for p in line), strict=True)
+    )
     xs = [x for x in xs if x == int(x)]
     right, bottom = WIDTH - _RIGHT, HEIGHT - _BOTTOM
 
@@ -33,13 +38,17 @@ def line_plot(lines: Mapping[str, Points], x_label: str, y_label: str, *, top: i
         parts.append(text(_LEFT - 6, level + 4, f"{y:g}", "end"))
     for number, (name, line) in enumerate(lines.items()):
         points = [",".join(map(str, place(*point))) for point in line]
-        style, legend = f'fill="none" stroke-linecap="round" {_STROKES[number]}', _LEFT + 110 * number
+        style, legend = (
+            f'fill="none" stroke-linecap="round" {_STROKES[number]}',
+            _LEFT + 110 * number,
+        )
         parts.append(f'<path d="M{points[0]}L{" ".join(points)}" {style}/>')
         parts += [f'<path d="M{legend} 10h22" {style}/>', text(legend + 28, 14, name, "start")]
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" y="{top}" '
-        f'width="{WIDTH}" height="{HEIGHT}" role="img" aria-label="{html.escape(f"{y_label} by {x_label}")}" '
-        f'fill="currentColor" font-family="sans-serif" font-size="12">{"".join(parts)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" y="{top}"'
+        f' width="{WIDTH}" height="{HEIGHT}" role="img"'
+        f' aria-label="{html.escape(f"{y_label} by {x_label}")}" fill="currentColor"'
+        f' font-family="sans-serif" font-size="12">{"".join(parts)}</svg>'
     )
 
 
@@ -50,7 +59,10 @@ def sheet(plots: Mapping[str, Points], x_label: str) -> str:
         for number, (name, points) in enumerate(plots.items())
     ]
     size = f'width="{WIDTH}" height="{HEIGHT * len(plots)}"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="white"/>{"".join(parts)}</svg>\n'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size}'
+        f' fill="white"/>{"".join(parts)}</svg>\n'
+    )
 
 
 def _ticks(values: Sequence[float]) -> list[float]:
@@ -58,4 +70,7 @@ def _ticks(values: Sequence[float]) -> list[float]:
     low, high = math.floor(min(values)), max(math.ceil(max(values)), math.floor(min(values)) + 1)
     power = 10 ** math.floor(math.log10((high - low) / 4))
     step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 6)
-    return [round(n * step, 6) for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
+    return [
+        round(n * step, 6)
+        for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+    ]

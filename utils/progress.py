@@ -24,7 +24,13 @@ def progress_bars() -> Iterator[Report]:
             layout = "{desc}: {elapsed}" if share is None else "{l_bar}{bar}| {remaining} left"
             start = share or 0
             bars[doing] = tqdm(
-                desc=doing, total=1, initial=start, bar_format=layout, delay=1, mininterval=0.5, miniters=0
+                desc=doing,
+                total=1,
+                initial=start,
+                bar_format=layout,
+                delay=1,
+                mininterval=0.5,
+                miniters=0,
             )
         bars[doing].update(min(share or 0, 1) - bars[doing].n)
 

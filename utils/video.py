@@ -16,12 +16,16 @@ _BT709, _LIMITED_RANGE = 1, 1
 
 
 @contextlib.contextmanager
-def video_writer(path: Path, fps: float, *, archive: bool = False) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that adds a frame. An `archive` keeps all colour, but browsers need 4:2:0."""
+def video_writer(
+    path: Path, fps: float, *, archive: bool = False
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that adds a frame. An `archive` is 4:4:4; browsers need 4:2:0."""
     gif = path.suffix.lower() == ".gif"
     container_format, options = ("gif", {}) if gif else ("mp4", {"movflags": "+faststart"})
     with replacing(path) as partial, av.open(str(partial), "w", container_format, options) as out:
-        stream: Any = out.add_stream("gif" if gif else "libx264", Fraction(fps).limit_denominator(1001))
+        stream: Any = out.add_stream(
+            "gif" if gif else "libx264", Fraction(fps).limit_denominator(1001)
+        )
         stream.pix_fmt = "pal8" if gif else "yuv444p" if archive else "yuv420p"
         stream.thread_count = 1  # so that the same frames give the same file on any machine
         if not gif:
@@ -43,7 +47,9 @@ def video_writer(path: Path, fps: float, *, archive: bool = False) -> Iterator[C
 def _as_yuv(frame: np.ndarray, layout: str) -> av.VideoFrame:
     even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
     picture = av.VideoFrame.from_ndarray(even, "rgb24")
-    return picture.reformat(format=layout, dst_colorspace="ITU709", dst_color_range=_LIMITED_RANGE, threads=1)
+    return picture.reformat(
+        format=layout, dst_colorspace="ITU709", dst_color_range=_LIMITED_RANGE, threads=1
+    )
 
 
 def _with_palette(frame: np.ndarray) -> av.VideoFrame:

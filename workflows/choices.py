@@ -5,13 +5,13 @@ from numbers import Real
 from pathlib import Path
 
 from datasets.catalog import BUILT_IN, DEFAULT_FPS, TINYWORLDS, Game
-from datasets.opening import open_for_scoring, resolve
-from utils.progress import Report, silent
 from datasets.footage import Footage, stride_for
+from datasets.opening import open_for_scoring, resolve
 from models.shelf import GENERAL_WORLD, shipped_worlds
 from models.world import World
 from training.heldout import knows_game
 from utils.errors import WorldletError, quoted, whole_number
+from utils.progress import Report, silent
 
 MAX_FPS = 120
 MAX_SEED = 2**53
@@ -28,7 +28,9 @@ def open_pair(footage: str, world: str | None, report: Report = silent) -> tuple
     name = world or default_world(found.name if isinstance(found, Game) else "")
     opened = World.from_pretrained(name, device=None)
     frames = open_for_scoring(found, report)
-    if not world and (own := default_world(frames.facts.game)) != name:  # a recording of a known game
+    if (
+        not world and (own := default_world(frames.facts.game)) != name
+    ):  # a recording of a known game
         opened = World.from_pretrained(own, device=None)
     return opened, frames
 
@@ -63,7 +65,9 @@ def check_out(path: Path, allowed: Sequence[str]) -> None:
 def distinct_rates(source_fps: float) -> list[int]:
     """Frame rates to offer, fastest first, no two of which read the footage alike."""
     rates = sorted({round(source_fps) // stride for stride in _STRIDES} | {1})
-    usable = [rate for rate in rates if 3 <= rate <= MAX_FPS] or [max(1, min(round(source_fps), MAX_FPS))]
+    usable = [rate for rate in rates if 3 <= rate <= MAX_FPS] or [
+        max(1, min(round(source_fps), MAX_FPS))
+    ]
     return sorted({stride_for(source_fps, rate): rate for rate in usable}.values(), reverse=True)
 
 

@@ -33,6 +33,12 @@ class Dreaming:
     every: int  # steps per frame that is shown
     seed: int
 
+    @property
+    def action_source(self) -> str:
+        if self.script is None:
+            return "inferred" if self.recorded is None else "recorded"
+        return "script" if self.script.runs else "random"
+
     def frames(self, world: World) -> Iterator[Dreamed]:
         """Past the end of the real footage, its last action is held."""
         past = world.context_length - 1

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from datasets.cache import CACHE_SUFFIXES
+from datasets.catalog import BUILT_IN, Game
 from datasets.describe import describe_footage
 from datasets.opening import open_footage, resolve
-from datasets.catalog import BUILT_IN, Game
-from datasets.cache import CACHE_SUFFIXES
-from datasets.sources import VIDEO_SUFFIXES
 from datasets.slabs import fetch_slab
+from datasets.sources import VIDEO_SUFFIXES
 from models.shelf import looks_like_world
 from models.world import World
 from utils.hub import HubFile
@@ -40,7 +40,9 @@ def describe(name: str, report: Report = silent) -> dict[str, Any]:
         slab = describe_footage(fetch_slab(found, report))
         slab["notes"].append("Only the held-out slab was fetched, so only its cuts are listed.")
         return {"kind": "footage"} | slab
-    described = {"kind": "footage"} | describe_footage(open_footage(name, report=report).prepare(report))
+    described = {"kind": "footage"} | describe_footage(
+        open_footage(name, report=report).prepare(report)
+    )
     if default_world(name) == name:
         described["world"] = describe_world(World.from_pretrained(name))
     return described

@@ -27,9 +27,9 @@ class Recipe(NamedTuple):
 RECIPES = {
     "coinrun": Recipe([Recording("coinrun", 100_000, 1)], Steps(8000, 3000, 7000)),
     "base": Recipe(
-        [Recording("arcade", 48_000, 1, ratio=30)]
+        [Recording("arcade", 48_000, 1, ratio=45)]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")],
-        Steps(10_000, 1500, 4000),
+        Steps(10_000, 3000, 4000),
         general=True,
     ),
 }
@@ -38,7 +38,9 @@ RECIPES = {
 def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | None:
     """Records into `out`/footage and trains into `out`/`name`. Run again, it goes on."""
     if name not in RECIPES:
-        raise WorldletError(f"There is no recipe for {quoted(name)}, only for {', '.join(RECIPES)}.")
+        raise WorldletError(
+            f"There is no recipe for {quoted(name)}, only for {', '.join(RECIPES)}."
+        )
     recipe = RECIPES[name]
     paths = [out / "footage" / f"{each.game}-{each.seed}.h5" for each in recipe.recordings]
     for path, each in zip(paths, recipe.recordings, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from datasets.footage import Footage, stride_for
 from models.world import World
-from training.heldout import clip_starts, longest_shot, scoring_part
+from training.heldout import scoring_part
 from utils.errors import WorldletError, whole_number
 from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
 from utils.metrics import psnr, thumbnail
@@ -39,6 +39,7 @@ class Reconstruction:
     """Arrays are [clips, frames, ...]."""
 
     world: World
+    footage_name: str
     original: np.ndarray
     reconstruction: np.ndarray
     tokens: np.ndarray
@@ -69,7 +70,11 @@ class Reconstruction:
 
 def check_request(num_frames: object, fps: object, seed: object) -> tuple[int, float | None, int]:
     """Callers may check first, so that a mistake costs no download."""
-    return whole_number("The frame count", num_frames, 1, MAX_FRAMES), check_fps(fps), check_seed(seed)
+    return (
+        whole_number("The frame count", num_frames, 1, MAX_FRAMES),
+        check_fps(fps),
+        check_seed(seed),
+    )
 
 
 def reconstruct(
@@ -85,20 +90,22 @@ def reconstruct(
     num_frames, fps, seed = check_request(num_frames, fps, seed)
     stride = stride_for(footage.fps, fps or default_fps(footage.facts.game))
     part, span = scoring_part(world, footage), (num_frames - 1) * stride + 1
-    starts = clip_starts(footage, part, span)
+    starts = footage.clip_starts(part, span, moving=True)
     if not len(starts):
-        longest = longest_shot(footage, part)
+        longest = footage.longest_shot(part)
         raise WorldletError(
-            f"{footage.name} is too short for {num_frames} frames at {footage.fps / stride:.3g} fps: "
-            f"its longest held-out stretch without a cut gives {-(-longest // stride)}. "
-            "Ask for fewer frames or a higher fps."
+            f"{footage.name} is too short for {num_frames} frames at {footage.fps / stride:.3g}"
+            f" fps: its longest held-out stretch without a cut gives {-(-longest // stride)}. Ask"
+            " for fewer frames or a higher fps."
         )
     count = min(MAX_CLIPS, MAX_FRAMES // num_frames, len(starts))
     chosen = np.sort(np.random.default_rng(seed).choice(starts, count, replace=False))
     indices = chosen[:, None] + np.arange(num_frames) * stride
     original = world.fit(footage[indices])
     (tokens, decoded), device, device_note = run(world, RoundTrip(original))
-    notes = footage_notes(world, footage) + [device_note] * bool(device_note)
+    notes = footage_notes(world, footage)
+    if device_note:
+        notes.append(device_note)
     if fps and fps > round(footage.fps):
         notes.append(f"{fps:g} fps is capped at the footage's own {footage.fps:.3g} fps.")
     summary = {
@@ -111,7 +118,9 @@ def reconstruct(
         "device": device,
         "notes": notes,
     }
-    return Reconstruction(world, original, decoded, tokens, indices + footage.facts.first_frame, summary)
+    return Reconstruction(
+        world, footage.name, original, decoded, tokens, indices + footage.facts.first_frame, summary
+    )
 
 
 def _wrapped(clips: np.ndarray) -> np.ndarray:

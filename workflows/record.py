@@ -16,12 +16,19 @@ from utils.progress import Report, silent
 MAX_SEED = 2**31 - 1  # Procgen's
 
 
-def record(game: str, out: Path, *, frames: int = 10_000, seed: int = 0, report: Report = silent) -> dict[str, Any]:
+def record(
+    game: str, out: Path, *, frames: int = 10_000, seed: int = 0, report: Report = silent
+) -> dict[str, Any]:
     """`score` in the summary is the mean reward of an episode."""
     name = game.lower()
     if name not in SIMULATORS:
-        raise WorldletError(f"Cannot record {quoted(game)}. These games can be: {', '.join(SIMULATORS)}.")
-    frames, seed = whole_number("The frame count", frames, 2), whole_number("seed", seed, 0, MAX_SEED)
+        raise WorldletError(
+            f"Cannot record {quoted(game)}. These games can be: {', '.join(SIMULATORS)}."
+        )
+    frames, seed = (
+        whole_number("The frame count", frames, 2),
+        whole_number("seed", seed, 0, MAX_SEED),
+    )
     check_cache_name(out)
     simulator = SIMULATORS[name]
     environment = simulator.make(seed)
@@ -33,7 +40,9 @@ def record(game: str, out: Path, *, frames: int = 10_000, seed: int = 0, report:
         for number in range(1, frames):
             actions.append(next(keys))
             given_up = number - began >= simulator.episode_frames
-            step = Step(environment.reset(), cut=True) if given_up else environment.step(actions[-1])
+            step = (
+                Step(environment.reset(), cut=True) if given_up else environment.step(actions[-1])
+            )
             if step.cut:
                 facts.cuts.append(began := number)
             cache.add(step.frame)
@@ -41,4 +50,10 @@ def record(game: str, out: Path, *, frames: int = 10_000, seed: int = 0, report:
             report(f"Recording {name}", number / frames)
         facts.actions = np.array(actions)
     episodes = len(facts.cuts) + 1
-    return {"game": name, "out": str(out), "frames": frames, "episodes": episodes, "score": reward / episodes}
+    return {
+        "game": name,
+        "out": str(out),
+        "frames": frames,
+        "episodes": episodes,
+        "score": reward / episodes,
+    }

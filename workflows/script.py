@@ -9,7 +9,7 @@ from utils.environment import held_keys
 from utils.errors import WorldletError, quoted
 
 MAX_SCRIPT_LENGTH = 100_000
-_RUN = re.compile(r"(?P<name>[^*×]+?)(?:[*×](?P<count>[0-9]{1,12}))?")
+_RUN = re.compile(r"(?P<name>[^*×]+)(?:[*×] ?(?P<count>[0-9]{1,12}))?")
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,15 @@ def parse_script(text: object, actions: Sequence[str], seed: int = 0) -> Script 
     if text is None or (isinstance(text, str) and not text.strip()):
         return None
     if not isinstance(text, str) or len(text) > MAX_SCRIPT_LENGTH:
-        raise WorldletError(f"actions must be text of at most {MAX_SCRIPT_LENGTH:,} characters, not {quoted(text)}.")
+        raise WorldletError(
+            f"actions must be text of at most {MAX_SCRIPT_LENGTH:,} characters, not {quoted(text)}."
+        )
     if text.strip().lower() == "random":
         return Script((), len(actions), seed)
     known = {str(n): n for n in range(len(actions))} | {a.lower(): n for n, a in enumerate(actions)}
     runs = []
     for item in filter(None, map(str.strip, re.split(r"[,;\n]", text))):
-        match = _RUN.fullmatch(" ".join(item.split()).replace(" *", "*").replace("* ", "*"))
+        match = _RUN.fullmatch(" ".join(item.split()))
         if not match or int(match["count"] or 1) < 1:
             raise WorldletError(
                 f"Cannot read {quoted(item)} in the actions: write a name, or a name, * and a "
@@ -50,7 +52,9 @@ def parse_script(text: object, actions: Sequence[str], seed: int = 0) -> Script 
             )
         name = match["name"].strip()
         if name.lower() not in known:
-            raise WorldletError(f"Unknown action {quoted(name)}. This world has {', '.join(actions)}.")
+            raise WorldletError(
+                f"Unknown action {quoted(name)}. This world has {', '.join(actions)}."
+            )
         runs.append((known[name.lower()], int(match["count"] or 1)))
     if not runs:
         raise WorldletError(f"The actions {quoted(text)} name no action.")

@@ -31,4 +31,7 @@ def tokenize(world: World, footage: Footage, out: Path, run: Runner = run_here) 
     jobs = (Encoding(world.fit(footage[at : at + size])) for at in range(0, len(footage), size))
     shape = len(footage), height // world.patch_size, width // world.patch_size
     tokens = Rows(shape, np.int64, (run(world, job).result for job in jobs))
-    write_npz(out, {"tokens": tokens, "fps": np.array(footage.fps), "cuts": np.array(footage.cuts, np.int64)})
+    write_npz(
+        out,
+        {"tokens": tokens, "fps": np.array(footage.fps), "cuts": np.array(footage.cuts, np.int64)},
+    )

@@ -16,7 +16,7 @@ from models.world import World
 from training.checkpoint import Progress
 from training.evaluate import Effort, evaluate
 from training.folder import RunFolder
-from training.heldout import longest_shot, step_stride
+from training.heldout import step_stride
 from training.outset import first_world, gather_material
 from training.run import SCORING_SHARE, train_stages
 from training.scorecard import model_card
@@ -52,7 +52,9 @@ def train(
         report = report if team.leads else silent
         folder = RunFolder(out, team, resume=resume)
         start = World.from_pretrained(settings.start) if settings.start else None
-        footages = [open_footage(s, size=settings.size, report=report).prepare(report) for s in sources]
+        footages = [
+            open_footage(s, size=settings.size, report=report).prepare(report) for s in sources
+        ]
         material = gather_material(footages, settings, start)
         world = first_world(material, settings, start, out.resolve().name)
         folder.begin(settings, footages, start and weights_checksum(start))
@@ -62,7 +64,7 @@ def train(
                 progress = train_stages(world, material, settings, folder, team, began, report)
             team.assert_equal(weights_checksum(world))
             if team.leads:
-                # Half the size, at no measurable cost. Rounding first makes the scores the file's own.
+                # Stored as float16. Rounding first makes the scores those of the file.
                 world.networks.half().float()
                 world.save(out)
                 summary = _present(world, footages, progress, settings, out, team, command, report)
@@ -98,20 +100,34 @@ def _present(
         scores.append(evaluate(world, footage, effort, report))
 
     first = footages[0]
-    frames = min(4, longest_shot(first, first.held_out) // step_stride(world, first))
+    frames = min(4, first.longest_shot(first.held_out) // step_stride(world, first))
     curves = {name: _smoothed(stage.history) for name, stage in progress.items() if stage.history}
     write_text(out / PICTURES[0], sheet(curves, "step"))
-    reconstruct(world, first, num_frames=frames, fps=world.fps and max(1, world.fps)).save(out / PICTURES[1])
-    Rollout(world, first, num_frames=32 if allowed > 5 else 8, fps=world.fps and max(1, world.fps)).save(out / PICTURES[2])
+    reconstruct(world, first, num_frames=frames, fps=world.fps and max(1, world.fps)).save(
+        out / PICTURES[1]
+    )
+    Rollout(
+        world, first, num_frames=32 if allowed > 5 else 8, fps=world.fps and max(1, world.fps)
+    ).save(out / PICTURES[2])
 
     steps = {name: stage.step for name, stage in progress.items()}
-    hardware = describe_device(team.device) + (f", in each of {team.size} processes" if team.size > 1 else "")
+    hardware = describe_device(team.device) + (
+        f", in each of {team.size} processes" if team.size > 1 else ""
+    )
     counts = ", ".join(f"{count:,} for the {name}" for name, count in steps.items())
     training = f"{seconds / 60:.1f} minutes of training on {hardware}. Steps: {counts}."
-    write_text(out / CARD, model_card(world, scores, command=command, training=training, pictures=PICTURES))
+    write_text(
+        out / CARD, model_card(world, scores, command=command, training=training, pictures=PICTURES)
+    )
     write_text(out / SCORES, json.dumps(scores, indent=1) + "\n")
     waiting = sum(stage.waiting for stage in progress.values()) / seconds
-    return {"actions": world.actions, "steps": steps, "hardware": hardware, "waiting_for_data": waiting, "scores": scores}
+    return {
+        "actions": world.actions,
+        "steps": steps,
+        "hardware": hardware,
+        "waiting_for_data": waiting,
+        "scores": scores,
+    }
 
 
 def _step_seconds(world: World, footage: Footage) -> float:

@@ -9,10 +9,23 @@ from datasets.simulators.procgen import Procgen
 from utils.environment import Environment
 
 # Procgen's sixteenth game, jumper, is left out: it tests `base` on a game that it never saw.
-_PROCGEN = (
-    "bigfish bossfight caveflyer chaser climber coinrun dodgeball fruitbot heist leaper maze miner "
-    "ninja plunder starpilot"
-).split()
+_PROCGEN = [
+    "bigfish",
+    "bossfight",
+    "caveflyer",
+    "chaser",
+    "climber",
+    "coinrun",
+    "dodgeball",
+    "fruitbot",
+    "heist",
+    "leaper",
+    "maze",
+    "miner",
+    "ninja",
+    "plunder",
+    "starpilot",
+]
 
 
 class Simulator(NamedTuple):

@@ -37,7 +37,7 @@ def tile(rng: Generator, colours: np.ndarray | None = None) -> np.ndarray:
 def sprite(rng: Generator, height: int, width: int) -> np.ndarray:
     """RGBA: a rounded, outlined figure, mirrored more often than not."""
     coarse = rng.choice(4, rng.integers(3, 9, 2), p=[0.45, 0.1, 0.25, 0.2]).astype(np.uint8)
-    index = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_NEAREST)
+    index: np.ndarray = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_NEAREST)
     y, x = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
     reach = np.hypot(x, y) + cv2.resize(rng.normal(0, 0.2, (5, 5)), (width, height))
     index[reach > 0.9] = 1
@@ -59,7 +59,7 @@ def paste(canvas: np.ndarray, picture: np.ndarray, x: float, y: float) -> None:
 
 def backdrop(rng: Generator, side: int) -> np.ndarray:
     """An opaque layer: black, one colour, a sky with hills, or a tiled floor."""
-    layer = np.empty((side, side, 4), np.uint8)
+    layer: np.ndarray = np.empty((side, side, 4), np.uint8)
     layer[:] = (0, 0, 0, 255) if rng.random() < 0.25 else palette(rng)[rng.choice([0, 2])]
     style = rng.random()
     if style < 0.2:
@@ -111,7 +111,7 @@ def hud(rng: Generator, side: int) -> np.ndarray:
                 word = "".join(rng.choice(list(string.ascii_uppercase + "0123456789"), 5))
                 cv2.putText(bar, word, (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, ink, weight)
         if rng.random() < 0.4:
-            paste(bar, sprite(rng, 14, int(rng.integers(10, 50))), rng.integers(side), 6)
+            paste(bar, sprite(rng, 14, int(rng.integers(10, 50))), int(rng.integers(side)), 6)
     if rng.random() < 0.2:
         border = int(rng.integers(4, 28))
         layer[:, :border] = layer[:, -border:] = (0, 0, 0, 255)

@@ -60,13 +60,28 @@ def in_window(frames, *, desktop=(40, 90, 130), title=(225, 225, 228), border=2)
     cv2.circle(screen, (x + width - 8, y - 8), 4, (230, 60, 50), -1)
     for t, frame in enumerate(frames):
         shot = screen.copy()
-        shot[y : y + height, x : x + width] = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
-        cv2.putText(shot, f"12:{t // 15 % 60:02}", (280, 236), cv2.FONT_HERSHEY_SIMPLEX, 0.35, (255,) * 3)
+        shot[y : y + height, x : x + width] = cv2.resize(
+            frame, (width, height), interpolation=cv2.INTER_AREA
+        )
+        cv2.putText(
+            shot, f"12:{t // 15 % 60:02}", (280, 236), cv2.FONT_HERSHEY_SIMPLEX, 0.35, (255,) * 3
+        )
         yield shot
 
 
-def write_video(path, frames, *, fps=30, codec="libx264", layout="yuv420p", times=None, tags=None,
-                options=None, container_options=None, rotation=None):
+def write_video(
+    path,
+    frames,
+    *,
+    fps=30,
+    codec="libx264",
+    layout="yuv420p",
+    times=None,
+    tags=None,
+    options=None,
+    container_options=None,
+    rotation=None,
+):
     """`times` are milliseconds, for a variable rate. `tags` are set on the encoder."""
     tags = tags or {}
     with av.open(str(path), "w", options=container_options) as out:
@@ -82,7 +97,9 @@ def write_video(path, frames, *, fps=30, codec="libx264", layout="yuv420p", time
         for number, frame in enumerate(frames):
             if not number:
                 stream.height, stream.width = frame.shape[:2]
-            picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgba" if frame.shape[2] == 4 else "rgb24")
+            picture = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(frame), "rgba" if frame.shape[2] == 4 else "rgb24"
+            )
             picture = picture.reformat(
                 format=layout,
                 dst_colorspace="ITU709" if tags.get("colorspace") == 1 else None,
@@ -113,10 +130,21 @@ def write_published(path, name, *, shrink=1):
     scenes = [episode(seed, side).repeat(4, axis=0) for seed in range(min(8, 1 + length // 128))]
     row = np.resize(np.concatenate(scenes), (length, side, side, 3))
     with h5py.File(path, "w") as file:
-        frames = file.create_dataset("frames", (count, side, side, 3), np.uint8, chunks=(length, *chunk[1:]), compression="lzf")
+        frames = file.create_dataset(
+            "frames",
+            (count, side, side, 3),
+            np.uint8,
+            chunks=(length, *chunk[1:]),
+            compression="lzf",
+        )
         frames[:length] = row
         file.flush()
-        corners = [(y, x, c) for y in range(0, side, chunk[1]) for x in range(0, side, chunk[2]) for c in range(3)]
+        corners = [
+            (y, x, c)
+            for y in range(0, side, chunk[1])
+            for x in range(0, side, chunk[2])
+            for c in range(3)
+        ]
         stored = [frames.id.read_direct_chunk((0, *corner)) for corner in corners]
         for start in range(length, count, length):
             for corner, (mask, data) in zip(corners, stored, strict=True):

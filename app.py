@@ -1,0 +1,6 @@
+"""The Space's entry point."""
+
+from ui.server import launch
+
+if __name__ == "__main__":
+    launch()

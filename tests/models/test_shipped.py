@@ -1,0 +1,47 @@
+"""The shipped weights, on frames that they never saw. `eval` gives the full figures."""
+
+import numpy as np
+import pytest
+
+from datasets import open_footage
+from models.motion import heading, measure_motion
+from training.evaluate import Effort, evaluate
+from utils.edges import edges
+from utils.files import ASSETS
+from utils.metrics import psnr, thumbnail
+
+
+def test_coinrun_beats_its_baselines(coinrun_world, coinrun):
+    scores = evaluate(coinrun_world, coinrun, Effort(windows=30, long_dreams=0))
+    assert (scores["frames"], scores["actions"]) == ([9000, 10_000], "recorded")
+    assert scores["reconstruction"]["psnr"] >= 37
+    assert all(step["psnr"] >= step["copy_last"] + 5 for step in scores["prediction"][:2])
+    assert scores["control"]["delta_psnr"] >= 3
+
+
+def test_base_reconstructs_real_games_5_db_above_the_thumbnail(base_world, real_clips):
+    clips = [open_footage(path)[::3] for path in (real_clips / "games").iterdir()]
+    gains = [
+        psnr(base_world.decode(base_world.encode(c)), c) - psnr(thumbnail(c), c) for c in clips
+    ]
+    assert np.mean(gains) >= 5
+
+
+def test_base_beats_copy_last_on_mario_and_keeps_its_detail(base_world, real_clips):
+    mario = open_footage(real_clips / "games" / "mario.gif")
+    scores = evaluate(base_world, mario, Effort(windows=20, long_dreams=0))
+    assert all(step["psnr"] > step["copy_last"] for step in scores["prediction"])
+    last = base_world.rollout(mario[40:44], base_world.infer_actions(mario[43:60]))[-1]
+    assert 0.6 < edges(last).mean() / edges(mario[59]).mean() < 1.3
+
+
+@pytest.mark.parametrize(("action", "way"), [("right", 1), ("left", -1)])
+def test_in_base_an_arrow_goes_its_way(base_world, coinrun, action, way):
+    context = coinrun[coinrun.clip_starts(coinrun.held_out, 4)[0] + np.arange(4)]
+    travel = heading(measure_motion(base_world.rollout(context, [action] * 6))).sum(axis=0)
+    assert way * travel[0] > 4 and abs(travel[1]) < 2
+
+
+def test_the_assets_stay_small_enough_for_plain_git():
+    sizes = [path.stat().st_size for path in ASSETS.rglob("*") if path.is_file()]
+    assert max(sizes) < 10e6 and sum(sizes) < 60e6

@@ -1,0 +1,71 @@
+"""Runs the real app in a process of its own."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from gradio_client import Client
+
+from tests.rigs.loopback import free_port
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class App(NamedTuple):
+    url: str
+    pid: int
+    folder: Path
+
+    def client(self):
+        return Client(self.url, verbose=False, download_files=self.folder / "downloads")
+
+
+@contextlib.contextmanager
+def running_app(folder, *, command=("app.py",), **settings):
+    port, log = free_port(), folder / "app.log"
+    environment = os.environ | {
+        "GRADIO_SERVER_NAME": "127.0.0.1",
+        "GRADIO_SERVER_PORT": str(port),
+        "GRADIO_TEMP_DIR": str(folder / "gradio"),
+        "GRADIO_ANALYTICS_ENABLED": "False",
+        **{name: str(value) for name, value in settings.items()},
+    }
+    with log.open("w") as output:
+        server = psutil.Popen(
+            [sys.executable, *command],
+            cwd=ROOT,
+            env=environment,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    url = f"http://127.0.0.1:{port}"
+    try:
+        deadline = time.monotonic() + 240
+        while not _answers(url):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield App(url, server.pid, folder)
+    finally:
+        kill_tree(server)
+
+
+def kill_tree(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for each in [*process.children(recursive=True), process]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.kill()
+    process.wait()
+
+
+def _answers(url):
+    try:
+        with urllib.request.urlopen(f"{url}/config", timeout=5):
+            return True
+    except OSError:
+        return False

@@ -1,0 +1,39 @@
+"""The ZeroGPU rehearsal: the real `spaces` package forks and pickles, and the CPU computes.
+
+Run as a module, this starts the app with only the calls that need a real GPU taken out.
+"""
+
+import runpy
+from urllib.parse import parse_qsl, urlsplit
+
+from tests.rigs.loopback import Handler, Loopback
+
+
+class DeviceApi(Loopback):
+    def __init__(self):
+        super().__init__(_DeviceHandler)
+        self.refusing, self.calls = False, []
+
+    def made(self, name):
+        return [query for path, query in self.calls if path == f"/{name}"]
+
+
+class _DeviceHandler(Handler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        address = urlsplit(self.path)
+        self.server.calls.append((address.path, dict(parse_qsl(address.query))))
+        if address.path != "/schedule":
+            return self.reply(200)
+        if self.server.refusing:
+            return self.reply(429, body={"left": 3, "wait": 100})
+        return self.reply(
+            200, body={"idle": True, "nvidiaIndex": 0, "nvidiaUUID": "GPU-0", "allowToken": "yes"}
+        )
+
+
+if __name__ == "__main__":
+    from spaces.zero import torch as zero_torch
+
+    zero_torch.init = zero_torch.move = lambda *_, **__: None
+    runpy.run_path("app.py", run_name="__main__")

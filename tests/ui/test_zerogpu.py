@@ -1,0 +1,78 @@
+"""The rehearsal: the real `spaces` package forks a worker and pickles every GPU call."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from gradio_client import handle_file
+from gradio_client.exceptions import AppError
+
+from tests.rigs.app import running_app
+from tests.rigs.zerogpu import DeviceApi
+
+pytestmark = pytest.mark.skipif(
+    not (torch.version.cuda and os.path.exists("/proc/self/cgroup")),
+    reason="spaces needs Linux and a CUDA build of torch",
+)
+
+
+@pytest.fixture(scope="module")
+def space(tmp_path_factory):
+    folder, api = tmp_path_factory.mktemp("zerogpu"), DeviceApi()
+    settings = {"HOME": folder, "SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": api.url}
+    with running_app(folder, command=["-m", "tests.rigs.zerogpu"], **settings) as running:
+        assert [path for path, _ in api.calls] == [
+            "/startup-report"
+        ]  # the first result costs no quota
+        yield running, api
+    api.shutdown()
+
+
+def test_every_call_runs_in_one_forked_worker_and_asks_for_the_time_it_needs(space, client, video):
+    app, api = space
+    visitor = app.client()
+    calls = [
+        ("/reconstruct", {"game": "coinrun", "format": "npz"}),
+        ("/rollout", {"game": "coinrun", "num_frames": 2, "format": "npz"}),
+        ("/rollout", {"game": "pole_position", "num_frames": 40, "format": "npz"}),
+    ]
+    for name, arguments in calls:
+        (file, summary), (plain_file, plain_summary) = (
+            c.predict(**arguments, api_name=name) for c in (visitor, client)
+        )
+        assert summary == plain_summary
+        assert all(
+            np.array_equal(array, np.load(plain_file)[key]) for key, array in np.load(file).items()
+        )
+    assert np.load(visitor.predict(handle_file(video), api_name="/tokenize"))["tokens"].shape == (
+        300,
+        16,
+        16,
+    )
+    seconds = [int(call["durationSeconds"]) for call in api.made("schedule")]
+    assert len(seconds) == len(api.made("release")) == 4 and seconds[1] < seconds[2] < 20
+    (worker,) = api.made("allow")
+    assert int(worker["pid"]) != app.pid
+
+
+def test_a_mistake_costs_no_quota(space):
+    app, api = space
+    before = len(api.calls)
+    with pytest.raises(AppError, match="'fly'"):
+        app.client().predict("coinrun", actions="fly", api_name="/rollout")
+    assert len(api.calls) == before
+
+
+def test_after_a_refusal_that_visitor_stays_on_the_cpu_and_is_told(space):
+    app, api = space
+    refused, other = app.client(), app.client()
+    before, api.refusing = len(api.made("schedule")), True
+    first = refused.predict("coinrun", api_name="/reconstruct")[1]
+    api.refusing = False
+    second = refused.predict("coinrun", 2, api_name="/rollout")[1]
+    assert all("ran on the CPU" in summary["notes"][-1] for summary in (first, second))
+    assert len(api.made("schedule")) == before + 1
+    served = other.predict("coinrun", api_name="/reconstruct")[1]
+    assert (served["notes"], served["psnr"]) == ([], first["psnr"])
+    assert len(api.made("schedule")) == before + 2

@@ -1,0 +1,102 @@
+"""The endpoints for gradio_client."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio import FileData
+
+from datasets import catalog
+from models.shelf import GENERAL_WORLD
+from ui import gpu
+from ui.calls import Choice, progress_report, run_reconstruct, run_rollout
+from ui.files import result_path, uploaded_footage
+from utils.errors import WorldletError
+from workflows import tokenize as tokenizing
+from workflows.choices import default_world
+from workflows.info import describe_world
+
+Summary = dict[str, Any]
+
+
+def games() -> list[dict[str, Any]]:
+    """The games: name, title, source, default fps, and their world with its actions."""
+    return [
+        {
+            "name": game.name,
+            "title": game.title,
+            "source": game.source,
+            "fps": game.fps,
+            "actions": gpu.find_world(default_world(game.name)).actions,
+            "world": default_world(game.name),
+        }
+        for game in catalog.games().values()
+    ]
+
+
+def worlds() -> list[dict[str, Any]]:
+    """The worlds: name, what each was trained on, its actions, and its rate if it has one."""
+    return [describe_world(world) for world in gpu.worlds().values()]
+
+
+def reconstruct(
+    game: str,
+    num_frames: int = 4,
+    fps: float | None = None,
+    seed: int = 0,
+    world: str = "",
+    format: str = "png",
+    request: gr.Request | None = None,
+) -> tuple[FileData, Summary]:
+    """Encodes held-out clips and decodes them again. `format` is png or npz."""
+    choice = Choice(game, num_frames, fps, seed, world)
+    result, file = run_reconstruct(choice, format, gpu.runner_for(request), progress_report())
+    return _served(file), result.summary
+
+
+def rollout(
+    game: str,
+    num_frames: int = 16,
+    fps: float | None = None,
+    actions: str = "",
+    seed: int = 0,
+    world: str = "",
+    format: str = "mp4",
+    request: gr.Request | None = None,
+) -> tuple[FileData, Summary]:
+    """Dreams on from a held-out clip. `actions` is empty for the real ones, `random`, or a script
+    such as `right*8, jump, none*4`. `format` is mp4, gif or npz.
+    """
+    choice = Choice(game, num_frames, fps, seed, world)
+    dreamt = run_rollout(choice, actions, format, gpu.runner_for(request), progress_report())
+    return _served(dreamt.file), dreamt.summary
+
+
+def tokenize(video: FileData, world: str = "", request: gr.Request | None = None) -> FileData:
+    """An .npz with the `tokens` of every frame of a video's first ten minutes."""
+    chosen = gpu.find_world(GENERAL_WORLD if world in ("", None) else world)
+    footage = uploaded_footage(video, progress_report())
+    tokenizing.tokenize(chosen, footage, file := result_path("tokens.npz"), gpu.runner_for(request))
+    return _served(file)
+
+
+def add_endpoints() -> None:
+    for endpoint in (games, worlds, reconstruct, rollout, tokenize):
+        gr.api(_with_plain_errors(endpoint), api_name=endpoint.__name__)
+
+
+def _with_plain_errors(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(endpoint)
+    def call(*arguments: Any) -> Any:
+        try:
+            return endpoint(*arguments)
+        except WorldletError as error:
+            raise gr.Error(str(error), print_exception=False) from None
+
+    return call
+
+
+def _served(file: Path) -> Any:
+    return FileData(path=str(file), orig_name=file.name).model_dump()

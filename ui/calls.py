@@ -1,0 +1,92 @@
+"""From a visitor's unchecked values to a result. The page and the API both come through here."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gradio as gr
+import numpy as np
+
+from datasets.catalog import find_game
+from datasets.footage import Footage
+from datasets.opening import open_for_scoring
+from models.world import World
+from ui.files import result_path, uploaded_footage
+from ui.gpu import find_world
+from utils.progress import Report
+from workflows import reconstruct, rollout
+from workflows.choices import check_format, default_world
+from workflows.dreaming import Dreamed
+from workflows.jobs import Runner
+from workflows.script import parse_script
+
+
+class Choice(NamedTuple):
+    """What every tab and endpoint asks for. An `upload` takes the place of the game."""
+
+    game: Any
+    num_frames: Any
+    fps: Any = None
+    seed: Any = 0
+    world: Any = ""
+    upload: Any = None
+
+    def find_world(self) -> World:
+        own = default_world("" if self.upload else find_game(self.game).name)
+        return find_world(own if self.world in ("", None) else self.world)
+
+    def open_footage(self, report: Report) -> Footage:
+        if self.upload:
+            return uploaded_footage(self.upload, report)
+        return open_for_scoring(find_game(self.game), report)
+
+
+class Dreamt(NamedTuple):
+    rollout: rollout.Rollout
+    frames: list[Dreamed]
+    under_every_action: np.ndarray | None
+    summary: dict[str, Any]
+    file: Path
+
+
+def run_reconstruct(
+    choice: Choice, file_format: Any, run: Runner, report: Report
+) -> tuple[reconstruct.Reconstruction, Path]:
+    suffix, world = check_format(file_format, reconstruct.FORMATS), choice.find_world()
+    count, fps, seed = reconstruct.check_request(choice.num_frames, choice.fps, choice.seed)
+    footage = choice.open_footage(report)
+    report("Reconstructing", None)
+    result = reconstruct.reconstruct(world, footage, num_frames=count, fps=fps, seed=seed, run=run)
+    result.save(file := result_path(f"reconstruction.{suffix}"))
+    return result, file
+
+
+def run_rollout(
+    choice: Choice,
+    actions: Any,
+    file_format: Any,
+    run: Runner,
+    report: Report,
+    *,
+    compare_actions: bool = False,
+) -> Dreamt:
+    suffix, world = check_format(file_format, rollout.FORMATS), choice.find_world()
+    count, fps, seed = rollout.check_request(
+        choice.num_frames, choice.fps, choice.seed, rollout.MAX_STEPS
+    )
+    parse_script(actions, world.actions)  # a slip here should cost no download
+    footage = choice.open_footage(report)
+    plan = rollout.Rollout(world, footage, num_frames=count, fps=fps, actions=actions, seed=seed)
+    report("Dreaming", None)
+    frames, compared = plan.dream_whole(run, compare_actions=compare_actions)
+    summary = plan.save(file := result_path(f"rollout.{suffix}"), frames)
+    return Dreamt(plan, frames, compared, summary, file)
+
+
+def progress_report() -> Report:
+    """Shows on the page, and in a gradio_client job's status."""
+    progress = gr.Progress()
+
+    def report(doing: str, share: float | None) -> None:
+        progress(None if share is None else min(share, 1), desc=doing)
+
+    return report

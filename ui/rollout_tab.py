@@ -1,0 +1,176 @@
+"""The Rollout tab: a dream beside the real footage that it started from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gradio as gr
+import numpy as np
+
+from datasets.catalog import Game
+from ui import markup
+from ui.calls import Choice, Dreamt, run_rollout
+from ui.controls import EVENT, Controls
+from utils.errors import WorldletError
+from utils.plots import line_plot
+from utils.progress import Report
+from workflows.dreaming import HELD_STEPS
+from workflows.jobs import Runner
+from workflows.rollout import MAX_STEPS
+
+_MODES = [("Real", ""), ("Random", "random"), ("Script", "script")]
+_PLAYED = {
+    "recorded": "the keys that the player really pressed",
+    "inferred": (
+        "actions inferred from the real frames (so they have seen how the picture will move)"
+    ),
+    "random": "random actions, so it is not meant to match the real frames",
+    "script": "your script, so it need not match the real frames",
+}
+_STRIP_FRAMES = 32
+
+
+def build(games: Sequence[Game]) -> None:
+    with gr.Row():
+        with gr.Column(scale=1, min_width=280):
+            controls = Controls("rollout", games, frames=16, most=MAX_STEPS, paced=True)
+            mode = gr.Radio(_MODES, value="", label="Actions", elem_id="rollout-actions")
+            script = gr.Textbox(
+                "right*8, none*8",
+                label="Script",
+                elem_id="rollout-script",
+                **_script_box(controls.first, ""),
+            )
+            controls.add_rest()
+        first = controls.first_result(_show, "", "")
+        with gr.Column(scale=3, min_width=300):
+            plain: dict[str, Any] = {"js_on_load": None, "apply_default_css": False}
+            summary = gr.HTML(first[0], elem_id="rollout-summary", **plain)
+            video = gr.Video(
+                first[1],
+                label="Real and dream",
+                show_label=False,
+                autoplay=True,
+                loop=True,
+                interactive=False,
+                buttons=["download"],
+                elem_id="rollout-video",
+            )
+            details = gr.HTML(first[2], elem_id="rollout-details", **plain)
+    controls.connect(_show, [summary, video, details], [mode, script])
+
+    def on_change(chosen_mode: Any, *values: Any) -> Any:
+        return gr.update(**_script_box(Choice(*values), chosen_mode))
+
+    gr.on(
+        [mode.change, *controls.changes],
+        on_change,
+        [mode, *controls.inputs],
+        script,
+        show_progress="hidden",
+        trigger_mode="always_last",
+        **EVENT,
+    )
+
+
+def _script_box(choice: Choice, mode: Any) -> dict[str, Any]:
+    try:
+        actions = ", ".join(choice.find_world().actions)
+    except WorldletError:
+        actions = "see /worlds"
+    return {
+        "visible": mode == "script",
+        "info": f"One action a frame; the last is held. Actions: {actions}.",
+    }
+
+
+def _show(choice: Choice, run: Runner, report: Report, mode: Any, script: Any) -> list[Any]:
+    actions = script if mode == "script" else mode
+    dreamt = run_rollout(choice, actions, "mp4", run, report, compare_actions=True)
+    details = _strip(dreamt) + f'<div class="panels">{_plot(dreamt)}{_every_action(dreamt)}</div>'
+    return [_summary(dreamt), str(dreamt.file), details]
+
+
+def _summary(dreamt: Dreamt) -> str:
+    summary, plan = dreamt.summary, dreamt.rollout
+    count = len(dreamt.frames)
+    sentence = (
+        f"The world {summary['world']} was shown {len(plan.context)} real frames of"
+        f" {plan.footage.name} that it never trained on, and dreamed the next {count}"
+        f" frame{'s' * (count > 1)} at {summary['fps']:.3g} fps on"
+        f" {markup.device_name(summary['device'])}, given only {_PLAYED[summary['action_source']]}."
+    )
+    scored = len(plan.truth_indices)
+    headline = [
+        (
+            f"{summary['psnr'][n - 1]:.1f} dB",
+            f"frame {n}; copy-last {summary['baseline_psnr'][n - 1]:.1f}",
+        )
+        for n in sorted({1, min(4, scored), scored})
+    ]
+    return markup.figures(headline) + markup.story(sentence, summary["notes"])
+
+
+def _strip(dreamt: Dreamt) -> str:
+    plan, summary = dreamt.rollout, dreamt.summary
+    count = len(dreamt.frames)
+    shown = np.linspace(0, count - 1, min(count, _STRIP_FRAMES)).round().astype(int).tolist()
+    start = markup.image(plan.context[-1], "The last real frame that the world saw")
+
+    def words(names: Sequence[str | None]) -> list[str]:
+        return ["", *(markup.text(names[n] or "") if n < len(names) else "" for n in shown)]
+
+    truths = ((n, plan.truth(n)) for n in shown)
+    rows = {
+        "Frame": ["start", *(str(n + 1) for n in shown)],
+        "Real": [
+            start,
+            *("ended" if f is None else markup.image(f, f"Real frame {n + 1}") for n, f in truths),
+        ],
+        "Dream": [
+            start,
+            *(markup.image(dreamt.frames[n].frame, f"Dreamed frame {n + 1}") for n in shown),
+        ],
+    }
+    if summary["action_source"] in ("script", "random"):
+        rows["Played"] = words(summary["actions"])
+    if summary["recorded_actions"]:
+        rows["Recorded"] = words(summary["recorded_actions"])
+    rows["Inferred"] = words(summary["inferred_actions"])
+    lines = (
+        f'<tr><th scope="row">{name}</th><td>{"</td><td>".join(cells)}</td></tr>'
+        for name, cells in rows.items()
+    )
+    about = (
+        "Scroll sideways for more. Inferred is the world's guess at the real action, from the"
+        " pictures alone."
+    )
+    return markup.section(
+        "Frame by frame",
+        about,
+        f'<div class="strip" tabindex="0"><table>{"".join(lines)}</table></div>',
+    )
+
+
+def _plot(dreamt: Dreamt) -> str:
+    lines = {
+        name: [(n, value) for n, value in enumerate(dreamt.summary[key], 1) if value is not None]
+        for name, key in (("dream", "psnr"), ("copy-last", "baseline_psnr"))
+    }
+    about = "How close each dreamed frame is to the real one. Copy-last just repeats the start."
+    return markup.section("PSNR per step", about, line_plot(lines, "frame", "PSNR (dB)"))
+
+
+def _every_action(dreamt: Dreamt) -> str:
+    frames = () if dreamt.under_every_action is None else dreamt.under_every_action
+    cells = (
+        f"<figure><figcaption>{markup.text(name)}</figcaption>{markup.image(frame, name)}</figure>"
+        for name, frame in zip(dreamt.rollout.world.actions, frames, strict=False)
+    )
+    body = (
+        f'<div class="grid" style="--columns:{3 if len(frames) <= 9 else 4}">{"".join(cells)}</div>'
+    )
+    return markup.section(
+        "Under every action",
+        f"The same start, after holding each action for {HELD_STEPS} steps.",
+        body,
+    )
