@@ -1,6 +1,10 @@
 """The Space's entry point."""
 
 from ui.server import launch
+from utils.errors import WorldletError
 
 if __name__ == "__main__":
-    launch()
+    try:
+        launch()
+    except WorldletError as error:
+        raise SystemExit(f"error: {error}") from None

@@ -5,6 +5,7 @@ Workflows are imported by the commands that use them, so that `--help` and `impo
 
 import argparse
 import json
+import os
 import shlex
 import sys
 import time
@@ -30,9 +31,7 @@ def import_(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets import import_footage
     from datasets.describe import describe_footage
 
-    options = {
-        key: getattr(args, key) for key in ("size", "fit", "crop", "every", "fps", "start", "end")
-    }
+    options = _picked(args, "size", "fit", "crop", "every", "fps", "start", "end")
     footage = import_footage(args.footage, args.out, report=report, **options)
     facts = describe_footage(footage) | {"out": str(args.out)}
     text = (
@@ -70,13 +69,9 @@ def rollout(args: argparse.Namespace, report: Report) -> Outcome:
     check_out(args.out, flow.FORMATS)
     flow.check_request(args.frames, args.fps, args.seed)
     world, footage = open_pair(args.footage, args.world, report)
-    choices = {
-        "num_frames": args.frames,
-        "fps": args.fps,
-        "actions": args.actions,
-        "seed": args.seed,
-    }
-    summary = flow.Rollout(world, footage, **choices).save(args.out, report=report)
+    choices = _picked(args, "fps", "actions", "seed")
+    plan = flow.Rollout(world, footage, num_frames=args.frames, **choices)
+    summary = plan.save(args.out, report=report)
     scores = (
         f"{summary['psnr'][0]:.1f} dB at the first step (copy-last"
         f" {summary['baseline_psnr'][0]:.1f} dB)"
@@ -89,7 +84,7 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     from workflows import train as flow
 
     names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
-    settings = Settings(**{name: getattr(args, name) for name in names})
+    settings = Settings(**_picked(args, *names))
     # The card may be published, so it gets names and not the paths of this machine.
     words = [
         Path(word).name if Path(word).is_absolute() else word
@@ -97,17 +92,8 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
         if word != "--resume"
     ]
     command = shlex.join(["python", "cli.py", *words])
-    return _trained(
-        flow.train(
-            args.footage,
-            args.out,
-            settings,
-            resume=args.resume,
-            command=command,
-            began=args.began,
-            report=report,
-        )
-    )
+    options = _picked(args, "resume", "began") | {"command": command, "report": report}
+    return _trained(flow.train(args.footage, args.out, settings, **options))
 
 
 def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:
@@ -133,6 +119,10 @@ def record(args: argparse.Namespace, report: Report) -> Outcome:
         facts,
         f"Wrote {args.out}: {args.frames} frames, with a mean score of {facts['score']:.2f}.",
     )
+
+
+def _picked(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
 
 
 def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
@@ -253,14 +243,17 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     args = argparse.Namespace(words=words, began=_STARTED if argv is None else None, run=None)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its retries are many lines long
     try:
         with warnings.catch_warnings(), progress_bars() as report:
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"warning: {message}", file=sys.stderr
-            )
+            warnings.showwarning = _show_warning
             build_parser().parse_args(words, args)
             outcome = args.run(args, report)
     except WorldletError as error:

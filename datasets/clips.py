@@ -48,15 +48,11 @@ class Clips(Dataset[Item]):
         moving: bool = False,
         transform: Callable[[np.ndarray], Any] | None = None,
     ) -> None:
-        for name, value, most in (
-            ("share", share, 1),
-            ("start_share", start_share, 1),
-            ("fps", fps, math.inf),
-        ):
-            if not 0 < value <= most:
-                raise WorldletError(
-                    f"{name} must be above 0{' and at most 1' * (most == 1)}, not {quoted(value)}."
-                )
+        for name, value in (("share", share), ("start_share", start_share)):
+            if not 0 < value <= 1:
+                raise WorldletError(f"{name} must be above 0 and at most 1, not {quoted(value)}.")
+        if not fps > 0:
+            raise WorldletError(f"fps must be above 0, not {quoted(fps)}.")
         if split not in SPLITS:
             raise WorldletError(f"split must be one of {', '.join(SPLITS)}, not {quoted(split)}.")
         self.footage, self.transform = footage.prepare(), transform

@@ -160,9 +160,8 @@ def _gather(frames: Iterable[np.ndarray]) -> tuple[_View, _View] | None:
     def summed(edge_counts: np.ndarray) -> np.ndarray:
         return np.pad((edge_counts > count / 2).cumsum(axis=1, dtype=np.int32), ((1, 1), (1, 0)))
 
-    return _View(last, motion, summed(above)), _View(
-        last.swapaxes(0, 1), motion.T, summed(beside.T)
-    )
+    rows = _View(last, motion, summed(above))
+    return rows, _View(last.swapaxes(0, 1), motion.T, summed(beside.T))
 
 
 def _differs(one: np.ndarray, other: np.ndarray, threshold: int) -> np.ndarray:

@@ -134,7 +134,7 @@ def _decode(container: Any, stream: Any) -> Iterator[av.VideoFrame]:
     decoder = stream.codec_context
     if {key.lower(): value for key, value in stream.metadata.items()}.get("alpha_mode") == "1":
         # FFmpeg's own VP8 and VP9 decoders drop the transparency.
-        decoder = av.CodecContext.create("libvpx" + "-vp9" * (decoder.name == "vp9"), "r")
+        decoder = av.CodecContext.create("libvpx-vp9" if decoder.name == "vp9" else "libvpx", "r")
     started = False
     try:
         for packet in container.demux(stream):

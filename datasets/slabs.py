@@ -26,7 +26,12 @@ def fetch_slab(game: Game, report: Report = silent) -> Footage:
     def make(path: Path) -> None:
         _run_fetcher(game, path, report)
 
-    return Footage(derived("slabs", (game.file, game.skip), make), name=game.name)
+    try:
+        return Footage(derived("slabs", (game.file, game.skip), make), name=game.name)
+    except WorldletError as error:
+        if str(error).startswith("Cannot write"):  # that names only a path
+            raise WorldletError(f"Cannot keep {game.name}. {error}") from error
+        raise
 
 
 def _run_fetcher(game: Game, path: Path, report: Report) -> None:
@@ -90,4 +95,4 @@ def main() -> None:
     try:
         _write_slab(HubFile(*file), name, skip, Path(path), lambda *state: say("progress", *state))
     except WorldletError as error:
-        say("error", str(error) if name in str(error) else f"Cannot keep {name}. {error}")
+        say("error", str(error))

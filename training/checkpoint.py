@@ -69,5 +69,10 @@ def load_checkpoint(
     return progress
 
 
+def weights_checksum(model: nn.Module) -> int:
+    weights = {name: value.cpu() for name, value in model.state_dict().items()}
+    return zlib.crc32(_checksum(weights).numpy().tobytes())
+
+
 def _checksum(tensors: dict[str, Tensor]) -> Tensor:
     return torch.tensor([zlib.crc32(tensors[name].numpy().tobytes()) for name in sorted(tensors)])

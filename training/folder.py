@@ -56,8 +56,10 @@ class RunFolder:
             write_text(self.path / RUN, json.dumps(self.state, indent=1) + "\n")
 
     def clear_work(self) -> None:
-        for folder in (self.tokens, self._checkpoints):
-            shutil.rmtree(folder, ignore_errors=True)
+        """Each machine has its own tokens; only the leader has checkpoints."""
+        shutil.rmtree(self.tokens, ignore_errors=True)
+        if self._team.leads:
+            shutil.rmtree(self._checkpoints, ignore_errors=True)
 
     def _claim(self, resume: bool) -> bytes:
         if self.path.exists() and not self.path.is_dir():

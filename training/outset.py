@@ -1,6 +1,7 @@
 """From footage and settings to the material to train on, and the world to start with."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ from utils.resize import resize_frames
 
 GENERAL_TOKENIZER = TokenizerConfig(digits=16, levels=8)
 _GENERAL_SHAPES = ((64, 64), (128, 128))
+_TIED_TO_ACTIONS = ("steering.head.0.", "key_reader.", "dynamics.condition.0.")
 _STEPS_TO_LEARN_CODES = 2500
 
 
@@ -74,13 +76,9 @@ def first_world(material: Material, settings: Settings, start: World | None, nam
         torch.default_generator.manual_seed(settings.seed)
         world = World(config, name=name)
     if start:
-        same_actions = (start.config.actions, start.config.codes) == (config.actions, config.codes)
-        of_actions = (
-            () if same_actions else ("steering.head.0.", "key_reader.", "dynamics.condition.0.")
-        )
-        kept = {
-            k: v for k, v in start.networks.state_dict().items() if not k.startswith(of_actions)
-        }
+        kept = start.networks.state_dict()
+        if (start.config.actions, start.config.codes) != (config.actions, config.codes):
+            kept = {k: weight for k, weight in kept.items() if not k.startswith(_TIED_TO_ACTIONS)}
         world.networks.load_state_dict(kept, strict=False)
     return world
 
@@ -104,19 +102,14 @@ def _check(material: Material, source: int) -> None:
             f"{footage.name} is too short to train on: it has {len(footage)} frames, and needs "
             f"{10 * to_score} at the very least. A few minutes of play work well."
         )
-    if (not pieces and footage.facts.frozen) or (
-        pieces and not any(_moves(footage[np.array(p)]) for p in pieces)
-    ):
+    moves = any((np.ptp(footage[np.array(piece)], axis=0) > VISIBLE).any() for piece in pieces)
+    if not moves and (pieces or footage.facts.frozen):
         raise WorldletError(f"{footage.name} has no motion: its picture stands still.")
     if not pieces or footage.longest_shot(footage.held_out) < to_score:
         raise WorldletError(
             f"{footage.name} has too many cuts: training needs {SHORTEST_SHOT * stride} frames in a"
             f" row, and scoring {to_score} in its last tenth."
         )
-
-
-def _moves(frames: np.ndarray) -> bool:
-    return bool((np.ptp(frames, axis=0) > VISIBLE).any())
 
 
 def _learned_codes(material: Material) -> dict[str, Code]:
@@ -127,4 +120,7 @@ def _learned_codes(material: Material) -> dict[str, Code]:
             frames = resize_frames(footage[np.array(piece)], *_shape(footage))
             motions.append(measure_motion(frames))
             steps += len(motions[-1])
-    return learn_codes(np.concatenate(motions))
+    codes = learn_codes(np.concatenate(motions))
+    if len(codes) == 1:
+        warnings.warn("Nothing in the footage moves one way, so no key will steer.", stacklevel=2)
+    return codes

@@ -2,9 +2,10 @@
 
 import itertools
 import time
+import warnings
 
 from models.world import World
-from training.checkpoint import Progress
+from training.checkpoint import Progress, weights_checksum
 from training.encode import encode_shots, token_folders
 from training.folder import RunFolder
 from training.loop import Budget, Stage, fit
@@ -21,6 +22,7 @@ SCORING_SHARE = 0.07
 _LONG_RUN = 900  # seconds; scoring never takes more than it does in a run this long
 _FRAMES_PER_STEP = 60  # under a budget of steps, more frames than this would never be drawn
 _WIDE_TOKEN_BITS = 32
+_SLOW_TO_OPEN = "Starting took over half of the time asked. Training gets half, and ends late."
 
 
 def train_stages(
@@ -34,8 +36,13 @@ def train_stages(
 ) -> dict[str, Progress]:
     """`began` is when this process took up the run, by `time.monotonic`."""
     steps, total = settings.stage_steps, 60 * (settings.minutes or 0)
-    began -= folder.state.get("seconds", 0)
-    noted_at = began
+    if "opening" not in folder.state:
+        folder.note(opening=time.monotonic() - began)
+        if folder.state["opening"] > total / 2 > 0 and team.leads:
+            warnings.warn(_SLOW_TO_OPEN, stacklevel=2)
+    # The clock of the parts starts once the footage is open, and stands still between runs.
+    total = max(total - folder.state["opening"], total / 2)
+    began = noted_at = time.monotonic() - folder.state.get("seconds", 0)
 
     def seconds_for(part: str) -> float:
         spare = max(0, total - _LONG_RUN) * (1 - _OVER_BY["dynamics"]) if part == "dynamics" else 0
@@ -59,6 +66,8 @@ def train_stages(
     # Wide tokens can learn colours by heart. Disguises keep them general, even when adapting.
     train(tokenizer_stage(world, material, team, augment=world.bits_per_token > _WIDE_TOKEN_BITS))
 
+    # Named after the tokenizer, so that no machine takes another run's tokens for this one's.
+    tokens = folder.tokens / f"{weights_checksum(world.networks.tokenizer):08x}"
     shots, count, seconds = material.shots(), folder.state.get("shots"), None
     if count is None and steps:
         frames = itertools.accumulate(len(piece) for _, piece in shots)
@@ -66,11 +75,12 @@ def train_stages(
     elif count is None:
         seconds = seconds_for("encoding")
     count = encode_shots(
-        world, material, shots[:count], folder.tokens, team, seconds=seconds, report=report_and_note
+        world, material, shots[:count], tokens, team, seconds=seconds, report=report_and_note
     )
     folder.note(shots=count)
-    folders = token_folders(folder.tokens, material, only=shots[:count])
+    folders = token_folders(tokens, material, only=shots[:count])
 
     train(actions_stage(world, material, team, folders))
     train(dynamics_stage(world, material, team, folders))
+    team.assert_equal(weights_checksum(world.networks))
     return progress

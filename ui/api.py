@@ -12,11 +12,12 @@ from datasets import catalog
 from models.shelf import GENERAL_WORLD
 from ui import gpu
 from ui.calls import Choice, progress_report, run_reconstruct, run_rollout
-from ui.files import result_path, uploaded_footage
+from ui.files import result_path, uploaded_path
 from utils.errors import WorldletError
 from workflows import tokenize as tokenizing
 from workflows.choices import default_world
 from workflows.info import describe_world
+from workflows.uploads import open_upload
 
 Summary = dict[str, Any]
 
@@ -77,7 +78,7 @@ def rollout(
 def tokenize(video: FileData, world: str = "", request: gr.Request | None = None) -> FileData:
     """An .npz with the `tokens` of every frame of a video's first ten minutes."""
     chosen = gpu.find_world(GENERAL_WORLD if world in ("", None) else world)
-    footage = uploaded_footage(video, progress_report())
+    footage = open_upload(uploaded_path(video), progress_report())
     tokenizing.tokenize(chosen, footage, file := result_path("tokens.npz"), gpu.runner_for(request))
     return _served(file)
 

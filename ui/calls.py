@@ -10,7 +10,7 @@ from datasets.catalog import find_game
 from datasets.footage import Footage
 from datasets.opening import open_for_scoring
 from models.world import World
-from ui.files import result_path, uploaded_footage
+from ui.files import result_path, uploaded_path
 from ui.gpu import find_world
 from utils.progress import Report
 from workflows import reconstruct, rollout
@@ -18,6 +18,7 @@ from workflows.choices import check_format, default_world
 from workflows.dreaming import Dreamed
 from workflows.jobs import Runner
 from workflows.script import parse_script
+from workflows.uploads import open_upload
 
 
 class Choice(NamedTuple):
@@ -36,7 +37,7 @@ class Choice(NamedTuple):
 
     def open_footage(self, report: Report) -> Footage:
         if self.upload:
-            return uploaded_footage(self.upload, report)
+            return open_upload(uploaded_path(self.upload), report)
         return open_for_scoring(find_game(self.game), report)
 
 

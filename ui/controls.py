@@ -16,9 +16,9 @@ from utils.progress import silent
 from workflows.choices import default_fps, distinct_rates
 from workflows.uploads import MAX_MINUTES
 
+_ORIGINS = {"hub": " (from the Hub)"}
 FIRST_GAME = next(iter(BUILT_IN.values()))
-# Values come unchecked, so that the page's refusals are worded as the API's are, and so that
-# Gradio fetches no URL that is sent in place of an upload.
+# Values come unchecked, so that the page's refusals are worded as the API's are.
 EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private"}
 
 Show = Callable[..., Sequence[Any]]  # (choice, runner, report, *more inputs) to the outputs' values
@@ -33,10 +33,7 @@ class Controls:
         self._paced, self._name = paced, name
         self.first = Choice(FIRST_GAME.name, frames, FIRST_GAME.fps)
         self.game = gr.Dropdown(
-            [
-                (game.title + " (from the Hub)" * (game.source == "hub"), game.name)
-                for game in games
-            ],
+            [(game.title + _ORIGINS.get(game.source, ""), game.name) for game in games],
             value=FIRST_GAME.name,
             label="Game",
             filterable=False,
@@ -82,7 +79,7 @@ class Controls:
         return gpu.off_main_thread(show, self.first, gpu.run_on_cpu, silent, *more)
 
     def connect(self, show: Show, outputs: Sequence[Any], more: Sequence[Any] = ()) -> None:
-        """Only Run calls the GPU. After a refusal the last result stays."""
+        """Only Run calls the GPU. After a mistake, the last result stays."""
 
         def on_run(request: gr.Request, *values: Any) -> list[Any]:
             count = len(Choice._fields)
@@ -126,9 +123,8 @@ class Controls:
         source = footage.fps if footage else (game and game.source_fps) or NOMINAL_FPS
         own = choice.find_world().fps if self._paced else None
         step = stride_for(source, own) if own else 1
-        rates = [
-            rate for rate in distinct_rates(source) if stride_for(source, rate) % step == 0
-        ] or [max(1, round(source / step))]
+        rates = [rate for rate in distinct_rates(source) if stride_for(source, rate) % step == 0]
+        rates = rates or [max(1, round(source / step))]
         stride = stride_for(source, choice.fps or default_fps(game.name if game else ""))
         return {
             "choices": rates,

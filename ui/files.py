@@ -11,14 +11,15 @@ from typing import Any
 
 from gradio.utils import get_upload_folder
 
-from datasets.footage import Footage
 from utils.errors import WorldletError, quoted
 from utils.files import cache_dir, writing
-from utils.progress import Report
-from workflows.uploads import open_upload
 
 KEPT_SECONDS = 3600
 SWEEP_SECONDS = 600
+NOT_AN_UPLOAD = (
+    "The video must be a file uploaded within the last hour; a path or a URL is not taken. "
+    "With gradio_client, pass handle_file('clip.mp4')."
+)
 
 
 def max_upload_mb() -> float:
@@ -37,17 +38,14 @@ def result_path(name: str) -> Path:
     return folder / name
 
 
-def uploaded_footage(file: Any, report: Report) -> Footage:
-    """`file` is what the client sent, unchecked. Only a file that was uploaded here is opened."""
+def uploaded_path(file: Any) -> Path:
+    """`file` is what the client sent, unchecked. Only a file that was uploaded here is taken."""
     given = file.get("path") if isinstance(file, dict) else None
     if isinstance(given, str) and "\0" not in given:
         path = Path(os.path.realpath(given))
         if path.is_relative_to(os.path.realpath(get_upload_folder())) and os.path.isfile(path):
-            return open_upload(path, report)
-    raise WorldletError(
-        "The video must be a file uploaded within the last hour; a path or a URL is not taken. "
-        "With gradio_client, pass handle_file('clip.mp4')."
-    )
+            return path
+    raise WorldletError(NOT_AN_UPLOAD)
 
 
 def sweep(older_than: float = KEPT_SECONDS) -> None:

@@ -46,13 +46,16 @@ def figures(items: Iterable[tuple[str, str]]) -> str:
 
 def story(sentence: str, notes: Iterable[str]) -> str:
     remarks = "".join(f"<li>{text(note)}</li>" for note in notes)
-    return f'<p class="story">{text(sentence)}</p>' + f'<ul class="notes">{remarks}</ul>' * bool(
-        remarks
-    )
+    paragraph = f'<p class="story">{text(sentence)}</p>'
+    return f'{paragraph}<ul class="notes">{remarks}</ul>' if remarks else paragraph
 
 
 def alert(message: object) -> str:
     return f'<p class="alert" role="alert">{text(message)}</p>'
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def device_name(device: str) -> str:

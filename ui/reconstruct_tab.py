@@ -46,12 +46,12 @@ def _show(choice: Choice, run: Runner, report: Report) -> list[Any]:
 def _summary(result: Reconstruction) -> str:
     summary, patch = result.summary, result.world.patch_size
     clips, frames, rows, columns = result.tokens.shape
+    shown = f"{markup.counted(clips, 'clip')} of {markup.counted(frames, 'frame')}"
     sentence = (
-        f"The world {summary['world']} turned each {patch}×{patch} patch of these frames of"
-        f" {result.footage_name} into one token, {rows}×{columns} to a frame, and drew the frames"
-        f" again from the tokens alone. You see {clips} clip{'s' * (clips > 1)} of {frames}"
-        f" frame{'s' * (frames > 1)} at {summary['fps']:.3g} fps that it never trained on, computed"
-        f" on {markup.device_name(summary['device'])}."
+        f"You see {shown} at {summary['fps']:.3g} fps, from a part of {result.footage_name} that "
+        f"the world “{summary['world']}” never trained on. It turned each {patch}×{patch} patch "
+        f"into one token, {rows}×{columns} to a frame, and drew the frames again from the tokens "
+        f"alone. This ran on {markup.device_name(summary['device'])}."
     )
     bits = summary["bits_per_token"]
     headline = [

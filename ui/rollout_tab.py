@@ -92,12 +92,12 @@ def _show(choice: Choice, run: Runner, report: Report, mode: Any, script: Any) -
 
 def _summary(dreamt: Dreamt) -> str:
     summary, plan = dreamt.summary, dreamt.rollout
-    count = len(dreamt.frames)
+    dreamed = markup.counted(len(dreamt.frames), "frame")
     sentence = (
-        f"The world {summary['world']} was shown {len(plan.context)} real frames of"
-        f" {plan.footage.name} that it never trained on, and dreamed the next {count}"
-        f" frame{'s' * (count > 1)} at {summary['fps']:.3g} fps on"
-        f" {markup.device_name(summary['device'])}, given only {_PLAYED[summary['action_source']]}."
+        f"The world “{summary['world']}” was shown {len(plan.context)} frames from a part of "
+        f"{plan.footage.name} that it never trained on. It dreamed the next {dreamed} at "
+        f"{summary['fps']:.3g} fps, given only {_PLAYED[summary['action_source']]}. "
+        f"This ran on {markup.device_name(summary['device'])}."
     )
     scored = len(plan.truth_indices)
     headline = [

@@ -2,7 +2,6 @@
 
 import json
 import time
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from datasets.footage import Footage
 from datasets.opening import open_footage
 from models.storage import CARD
 from models.world import World
-from training.checkpoint import Progress
+from training.checkpoint import Progress, weights_checksum
 from training.evaluate import Effort, evaluate
 from training.folder import RunFolder
 from training.heldout import step_stride
@@ -57,29 +56,21 @@ def train(
         ]
         material = gather_material(footages, settings, start)
         world = first_world(material, settings, start, out.resolve().name)
-        folder.begin(settings, footages, start and weights_checksum(start))
+        folder.begin(settings, footages, start and weights_checksum(start.networks))
         if "summary" not in folder.state:
             world.networks.to(team.device)
             with stopping_between_steps(team):
                 progress = train_stages(world, material, settings, folder, team, began, report)
-            team.assert_equal(weights_checksum(world))
             if team.leads:
                 # Stored as float16. Rounding first makes the scores those of the file.
                 world.networks.half().float()
                 world.save(out)
                 summary = _present(world, footages, progress, settings, out, team, command, report)
                 folder.note(summary=summary)
+    folder.clear_work()
     if not team.leads:
         return None
-    folder.clear_work()
     return dict(folder.state["summary"], out=str(out), seconds=time.monotonic() - began)
-
-
-def weights_checksum(world: World) -> int:
-    checksum = 0
-    for weight in world.networks.state_dict().values():
-        checksum = zlib.crc32(weight.cpu().contiguous().numpy().tobytes(), checksum)
-    return checksum
 
 
 def _present(

@@ -18,6 +18,8 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, headers=(), *, body=None, length=None):
         data = b"" if body is None else json.dumps(body).encode()
         self.send_response(status)
+        if body is not None:
+            self.send_header("Content-Type", "application/json")
         for name, value in {
             **dict(headers),
             "Content-Length": len(data) if length is None else length,

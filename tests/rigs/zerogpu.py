@@ -4,6 +4,7 @@ Run as a module, this starts the app with only the calls that need a real GPU ta
 """
 
 import runpy
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.rigs.loopback import Handler, Loopback
@@ -36,4 +37,11 @@ if __name__ == "__main__":
     from spaces.zero import torch as zero_torch
 
     zero_torch.init = zero_torch.move = lambda *_, **__: None
+    pack = zero_torch.pack
+
+    def noting_pack():
+        (Path.home() / "staged-bytes").write_text(str(size := pack()))
+        return size
+
+    zero_torch.pack = noting_pack
     runpy.run_path("app.py", run_name="__main__")

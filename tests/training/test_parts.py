@@ -64,6 +64,18 @@ def test_every_stage_lowers_its_loss(encoded, tmp_path):
         assert np.mean(losses[-5:]) < np.mean(losses[:5]) - 0.2
 
 
+def test_every_stage_has_nearly_the_same_loss_in_bf16(encoded):
+    world, material, folders = encoded
+    stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
+    for stage in (*stages, tokenizer_stage(world, material, CPU, augment=False)):
+        batch = next(stage.batches(0))
+        plain = stage.loss(batch, np.random.default_rng(0))[0]
+        with torch.autocast("cpu", torch.bfloat16):
+            rough = stage.loss(batch, np.random.default_rng(0))[0]
+        rough.backward()
+        assert rough.item() == pytest.approx(plain.item(), rel=0.03)
+
+
 def test_no_stage_makes_a_tensor_on_the_wrong_device(encoded):
     _, material, folders = encoded
     world = first_world(material, Settings(labels=False), None, "new")

@@ -92,14 +92,14 @@ def test_a_run_that_is_killed_and_stopped_in_every_stage_ends_with_the_same_weig
     assert (
         stop_when(again, tmp_path, "checkpoints/tokenizer*", signal.SIGKILL)[1] == -signal.SIGKILL
     )
-    stop_when(again, tmp_path, "tokens/0/*.safetensors", signal.SIGKILL)
+    stop_when(again, tmp_path, "tokens/*/0/*.safetensors", signal.SIGKILL)
     said, code = stop_when(again, tmp_path, "checkpoints/actions*", signal.SIGINT)
     assert code == 130 and "--resume" in said and "Traceback" not in said
     stop_when(again, tmp_path, "checkpoints/dynamics*", signal.SIGKILL)
 
     resume = ["train", small, "--out", tmp_path, "--steps", STEPS, "--resume"]
     saved = {path: path.read_bytes() for path in tmp_path.glob("checkpoints/*.safetensors")}
-    tokens = next(tmp_path.glob("tokens/0/*.safetensors"))
+    tokens = next(tmp_path.glob("tokens/*/0/*.safetensors"))
     tokens.write_bytes(tokens.read_bytes()[:-9] + b"\7" * 9)
     assert f"{tokens} is damaged" in cli(*resume).refusal
     tokens.unlink()

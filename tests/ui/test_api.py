@@ -1,6 +1,7 @@
 """Every endpoint, through gradio_client and the real server."""
 
 import os
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ from gradio_client.exceptions import AppError
 from PIL import Image
 
 from datasets import open_footage
+from tests.rigs.app import ROOT
 from tests.rigs.footage import numbered, write_tinyworlds, write_video
 from ui import files
 from utils.metrics import psnr
@@ -198,3 +200,16 @@ def test_only_ten_minutes_of_an_upload_are_used_and_it_is_deleted_in_time(
         os.utime(path, (time.time() - files.KEPT_SECONDS - 1,) * 2)
     files.sweep()
     assert [Path(path).exists() for path in (old, footage.path, new)] == [False, False, True]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/interfaces.md"])
+def test_the_docs_client_snippets_run(app, video, page):
+    snippet = re.search(
+        r"```python\n(from gradio_client.*?)```", (ROOT / page).read_text("utf-8"), re.S
+    )[1]
+    names = {}
+    exec(
+        snippet.replace("http://127.0.0.1:7860", app.url).replace("play.mp4", video.as_posix()),
+        names,
+    )
+    assert Path(names["video"]).stat().st_size and len(names["scores"]["psnr"]) == 16

@@ -1,5 +1,6 @@
 """The rehearsal: the real `spaces` package forks a worker and pickles every GPU call."""
 
+import contextlib
 import os
 
 import numpy as np
@@ -17,16 +18,22 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@contextlib.contextmanager
+def rehearsal(folder, device):
+    api = DeviceApi()
+    settings = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": api.url}
+    settings |= {"HOME": folder, "WORLDLET_DEVICE": device}
+    command = ["-m", "tests.rigs.zerogpu"]
+    with running_app(folder, command=command, **settings) as app:
+        assert [path for path, _ in api.calls] == ["/startup-report"]  # opening costs no quota
+        yield app, api
+    api.shutdown()
+
+
 @pytest.fixture(scope="module")
 def space(tmp_path_factory):
-    folder, api = tmp_path_factory.mktemp("zerogpu"), DeviceApi()
-    settings = {"HOME": folder, "SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": api.url}
-    with running_app(folder, command=["-m", "tests.rigs.zerogpu"], **settings) as running:
-        assert [path for path, _ in api.calls] == [
-            "/startup-report"
-        ]  # the first result costs no quota
-        yield running, api
-    api.shutdown()
+    with rehearsal(tmp_path_factory.mktemp("zerogpu"), "cpu") as running:
+        yield running
 
 
 def test_every_call_runs_in_one_forked_worker_and_asks_for_the_time_it_needs(space, client, video):
@@ -76,3 +83,11 @@ def test_after_a_refusal_that_visitor_stays_on_the_cpu_and_is_told(space):
     served = other.predict("coinrun", api_name="/reconstruct")[1]
     assert (served["notes"], served["psnr"]) == ([], first["psnr"])
     assert len(api.made("schedule")) == before + 2
+
+
+def test_weights_are_staged_for_the_gpu_and_the_cpu_has_its_own(tmp_path, client):
+    with rehearsal(tmp_path, "auto") as (app, api):
+        api.refusing = True
+        summary = app.client().predict("coinrun", 2, api_name="/rollout")[1]
+    assert int((tmp_path / "staged-bytes").read_text()) > 8e6  # both worlds, in float32
+    assert summary["psnr"] == client.predict("coinrun", 2, api_name="/rollout")[1]["psnr"]

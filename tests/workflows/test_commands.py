@@ -1,5 +1,6 @@
 """The workflows, through the command line."""
 
+import dataclasses
 import importlib.util
 import os
 import sys
@@ -11,8 +12,11 @@ from PIL import Image
 
 from datasets import import_footage, open_footage
 from datasets.footage import stride_for
+from models import World
+from training.settings import Steps
 from utils.metrics import psnr, thumbnail
 from workflows.choices import distinct_rates
+from workflows.recipes import RECIPES, Recording
 
 
 @pytest.fixture
@@ -174,6 +178,14 @@ def test_recording_without_procgen_says_what_to_install(cli, tmp_path, monkeypat
         "pip install --no-deps procgen-mirror"
         in cli("record", "coinrun", tmp_path / "a.h5").refusal
     )
+
+
+def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
+    tiny = RECIPES["base"]._replace(recordings=[Recording("arcade", 70, 1)], steps=Steps(1, 1, 1))
+    monkeypatch.setitem(RECIPES, "base", tiny)
+    assert cli("retrain", "base", "--out", tmp_path).code == 0
+    made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base"))
+    assert dataclasses.replace(made, trained_on=shipped.trained_on) == shipped
 
 
 @pytest.mark.parametrize(

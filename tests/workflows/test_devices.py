@@ -62,3 +62,14 @@ def test_dreams_on_cuda_repeat_and_beat_copy_last(coinrun):
     assert np.array_equal(*(world.rollout(coinrun[9000:9004], [2] * 8) for _ in range(2)))
     steps = evaluate(world, coinrun, Effort(long_dreams=1))["prediction"]
     assert all(step["psnr"] >= step["copy_last"] + 5 for step in steps[:2])
+
+
+@pytest.mark.parametrize("name", ["coinrun", "base"])
+def test_bf16_costs_little_where_a_cpu_emulates_it(name, coinrun, monkeypatch):
+    world = World.from_pretrained(name)
+    plain = every_job(world, coinrun)
+    for module in ("models.world", "models.dream"):
+        monkeypatch.setattr(f"{module}.autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
+    rough = every_job(world, coinrun)
+    assert not np.array_equal(rough.reconstruction, plain.reconstruction)
+    assert rough.summary["psnr"] > plain.summary["psnr"] - 1

@@ -1,0 +1,70 @@
+"""The server's memory and transfers over all five Hub games, at their published sizes.
+
+python -m benchmarks.server
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks.processes import tree_megabytes
+from benchmarks.report import table
+from datasets.catalog import TINYWORLDS_REPO
+from tests.rigs.app import ROOT, running_app
+from tests.rigs.footage import PUBLISHED, write_published
+from tests.rigs.hub import Hub
+
+
+def imports_alone() -> float:
+    script = "import app, psutil; print(psutil.Process().memory_info().rss)"
+    return int(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT)) / 1e6
+
+
+def main() -> None:
+    hub, imports, rows = Hub(), imports_alone(), []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        files = {game: write_published(folder / f"{game}_frames.h5", game) for game in PUBLISHED}
+        hub.files |= {(TINYWORLDS_REPO, file.name): file for file in files.values()}
+        settings = {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": folder / "hf",
+            "WORLDLET_CACHE": folder / "cache",
+        }
+        with running_app(folder, **settings) as app:
+            client = app.client()
+            for game, file in files.items():
+                began = time.perf_counter()
+                client.predict(game, api_name="/reconstruct")
+                seconds, size = time.perf_counter() - began, file.stat().st_size
+                client.predict(game, 32, api_name="/reconstruct")
+                client.predict(game, 64, api_name="/rollout")
+                beyond = tree_megabytes(psutil.Process(app.pid)) - imports
+                rows.append(
+                    (
+                        game,
+                        f"{size / 1e6:.0f}",
+                        f"{hub.sent[file.name] / size:.1%}",
+                        f"{seconds:.1f}",
+                        f"{beyond:.0f}",
+                    )
+                )
+            client.close()
+    table(
+        [
+            "after",
+            "file, MB",
+            "transferred",
+            "first click, s",
+            f"MB beyond the imports' {imports:.0f}",
+        ],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()

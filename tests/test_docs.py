@@ -1,0 +1,61 @@
+import ast
+import re
+from importlib.metadata import version
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.rigs.app import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SNIPPETS = [
+    pytest.param(code, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+    if "gradio_client" not in code  # those need a server: see tests/ui
+]
+# What each folder may import, besides itself.
+BELOW = {
+    "utils": set(),
+    "datasets": {"utils"},
+    "models": {"utils"},
+    "training": {"utils", "datasets", "models"},
+    "workflows": {"utils", "datasets", "models", "training"},
+}
+
+
+@pytest.mark.parametrize("code", SNIPPETS)
+def test_each_python_snippet_runs(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_to_a_file(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_front_matter_is_what_a_space_needs():
+    matter = dict(re.findall(r"^(\w+): (.*)$", PAGES[0].read_text("utf-8").split("---")[1], re.M))
+    assert (matter["sdk"], matter["app_file"], matter["python_version"]) == (
+        "gradio",
+        "app.py",
+        '"3.12"',
+    )
+    assert len(matter["short_description"]) <= 60
+    lines = (ROOT / "requirements.txt").read_text().split()
+    needs = {need.name: need.specifier for need in map(Requirement, lines)}
+    assert matter["sdk_version"] in needs["gradio"]
+    assert all(version(name) in floors for name, floors in needs.items())
+    assert {floor.operator for floors in needs.values() for floor in floors} == {">="}
+
+
+@pytest.mark.parametrize("folder", BELOW)
+def test_imports_run_one_way_and_only_the_ui_knows_gradio(folder):
+    imported = set()
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom | ast.Import):
+                imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
+    assert imported & {*BELOW, "ui", "gradio", "spaces"} <= BELOW[folder] | {folder}
