@@ -49,7 +49,9 @@ class Plan(NamedTuple):
 
     def choose(self, copy_bias: float = 0) -> Tensor:
         """[N, 1, H, W]: each pixel's source. Copying is crisp, so a world may lean towards it."""
-        copied, drawn = self.source_logits_N3HW.split(DRAW, dim=1)
+        # Neighbours vote: a lone pixel that is kept by mistake would stay on screen for ever.
+        votes = F.avg_pool2d(self.source_logits_N3HW, 3, 1, 1, count_include_pad=False)
+        copied, drawn = votes.split(DRAW, dim=1)
         return torch.cat([copied + copy_bias, drawn], dim=1).max(dim=1, keepdim=True).indices
 
 

@@ -71,7 +71,8 @@ def first_world(material: Material, settings: Settings, start: World | None, nam
     )
     if settings.general and not start:
         config = dataclasses.replace(config, tokenizer=GENERAL_TOKENIZER)
-    config = WorldConfig.from_json(config.to_json())  # what cannot be read back is refused now
+    # What could not be read back is refused now, and not after the training.
+    config = WorldConfig.from_json(config.to_json() | settings.dreaming)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         world = World(config, name=name)

@@ -1,7 +1,7 @@
 """What can be asked of a training run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from datasets.catalog import DEFAULT_FPS
@@ -35,6 +35,7 @@ class Settings:
     ratios: tuple[float, ...] | None = None  # one for each footage; all alike if left out
     seed: int = 0
     general: bool = False  # for any game: wide tokens, disguised frames, fixed actions, no own rate
+    dreaming: dict[str, float] = field(default_factory=dict)  # `temperature` and `copy_bias`
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:

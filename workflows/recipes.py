@@ -21,15 +21,21 @@ class Recording(NamedTuple):
 class Recipe(NamedTuple):
     recordings: list[Recording]
     steps: Steps
+    dreaming: dict[str, float]  # chosen by eye and by score
     general: bool = False
 
 
 RECIPES = {
-    "coinrun": Recipe([Recording("coinrun", 100_000, 1)], Steps(8000, 3000, 7000)),
+    "coinrun": Recipe(
+        [Recording("coinrun", 100_000, 1)],
+        Steps(8000, 3000, 7000),
+        {"temperature": 0.7, "copy_bias": -1.0},
+    ),
     "base": Recipe(
         [Recording("arcade", 48_000, 1, ratio=45)]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")],
         Steps(10_000, 3000, 4000),
+        {"temperature": 0.3, "copy_bias": 0.3},
         general=True,
     ),
 }
@@ -47,6 +53,8 @@ def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | N
         if not path.exists():
             record(each.game, path, frames=each.frames, seed=each.seed, report=report)
     ratios = tuple(each.ratio for each in recipe.recordings)
-    settings = Settings(steps=recipe.steps, ratios=ratios, general=recipe.general)
+    settings = Settings(
+        steps=recipe.steps, ratios=ratios, general=recipe.general, dreaming=recipe.dreaming
+    )
     command = f"python cli.py retrain {name} --out runs"
     return train(paths, out / name, settings, resume=True, command=command, report=report)
