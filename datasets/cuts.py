@@ -60,7 +60,11 @@ class ShotFinder:
         scores = np.array(self._scores).reshape(-1, 4)
         # Two like scenes can match under some shift by chance, but not at a speed that the
         # camera has just before or just after.
-        novelties = scores[:, 0] + _LEAP * _leaps(scores[:, 2:]) * scores[:, 1]
+        least, unshifted, leaps = scores[:, 0], scores[:, 1], _leaps(scores[:, 2:])
+        novelties = least + _LEAP * leaps * unshifted
+        # What a steady scroll leaves of a much larger change is compression, as at a keyframe.
+        steady = (leaps == 0) & (np.roll(unshifted, 1) > unshifted / 2)
+        novelties[steady & (least < unshifted / 4)] = 0
         novelties /= max(0.3, np.prod([_extent(changes)[1] / _SIDE for changes in self._busiest]))
         found = []
         for at in np.flatnonzero(novelties > _LEAST_NOVELTY):

@@ -10,7 +10,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
 from datasets.hdf5 import check_frame_size
 from datasets.pictures import Picture, over_black
@@ -22,7 +22,7 @@ _CONTAINERS = (
     "mov,matroska,avi,gif,apng,flv,mpegts,mpeg,mpegvideo,ogg,asf,ivf,obu,h264,hevc,m4v,mjpeg,mxf,"
     "nut,dv,rm,yuv4mpegpipe,png_pipe,jpeg_pipe,wav,mp3,flac,aac,aiff"
 )
-_SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_SCALING = 0x20 | 0x2000 | 0x40000  # swscale: area, full chroma and exact rounding
 _HDR_CURVES = (16, 18)  # PQ and HLG
 _BT709 = 1
 _LONGEST_GAP = 60  # seconds; a longer jump between frames is a fault in the timestamps

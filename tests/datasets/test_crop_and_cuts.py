@@ -96,6 +96,10 @@ def test_fast_scrolling_is_no_cut_even_with_repeated_frames(speed):
     assert finder_of(frames).cuts() == finder_of(frames.repeat(4, axis=0)).cuts() == []
 
 
+def test_the_keyframes_of_a_starved_encoder_are_no_cuts(tmp_path):
+    assert open_footage(write_video(tmp_path / "a.avi", scrolling(90), codec="mpeg4")).cuts == []
+
+
 def test_a_pause_is_stored_and_left_out_of_the_moving_shots(tmp_path):
     frames = list(scrolling(60))
     footage = open_footage(
