@@ -55,7 +55,7 @@ def reconstruct(args: argparse.Namespace, report: Report) -> Outcome:
 
     check_out(args.out, flow.FORMATS)
     flow.check_request(args.frames, args.fps, args.seed)
-    world, footage = open_pair(args.footage, args.world, report)
+    world, footage = open_pair(args.footage, args.world, report, few_clips=True)
     result = flow.reconstruct(world, footage, num_frames=args.frames, fps=args.fps, seed=args.seed)
     result.save(args.out)
     scores = f"{result.summary['psnr']:.1f} dB (thumbnail {result.summary['baseline_psnr']:.1f} dB)"

@@ -58,9 +58,9 @@ def four_anywhere(path: Path) -> None:
 
 
 def four_held_out(path: Path) -> None:
-    """As Reconstruct does it, which first finds the cuts of the whole slab."""
-    slab = open_for_scoring(path)
-    slab[np.random.default_rng(0).choice(slab.clip_starts(slab.held_out, 13), 4)[:, None] + CLIP]
+    """As Reconstruct takes them."""
+    footage = open_for_scoring(path, few_clips=True)
+    footage.pick_clips(footage.held_out, CLIP, 4, seed=0)
 
 
 def rewrite(path: Path) -> None:
@@ -89,8 +89,8 @@ def main() -> None:
         wait, plain_rate = baseline.result
         rows = [("plain: first four clips", f"{wait:.1f} s", "1", f"{baseline.megabytes:.0f}")]
         for name, job in (
-            ("first four clips, from anywhere", four_anywhere),
-            ("first four held-out clips, cuts known", four_held_out),
+            ("first four clips, checked for cuts", four_held_out),
+            ("four clips from four rows of chunks", four_anywhere),
             ("the one-time rewrite", rewrite),
         ):
             cost = alone(job, path)

@@ -12,7 +12,16 @@ import h5py
 import numpy as np
 
 from datasets.cache import Facts
-from datasets.hdf5 import frames_in_order, frames_of, is_frame_major, open_hdf5, read_facts, reading
+from datasets.hdf5 import (
+    frame_offsets,
+    frames_in_order,
+    frames_of,
+    open_hdf5,
+    read_at,
+    read_facts,
+    read_frames,
+    reading,
+)
 from utils.progress import Report, silent
 
 HELD_OUT_SHARE = 0.1
@@ -35,11 +44,10 @@ class Footage:
 
     def __init__(self, path: Path, *, name: str = "", skip: int = 0) -> None:
         self.path, self.name = path, name or path.name
-        self._opened: tuple[int, h5py.Dataset] | None = None
+        self._opened: tuple[int, h5py.Dataset, np.ndarray | None] | None = None
         frames = self._frames()
         self.shape: tuple[int, int, int, int] = frames.shape
         self.facts: Facts = read_facts(frames, self.name)
-        self._raw_chunks = is_frame_major(frames)
         skip = skip if skip < len(self) else 0
         split = 0 if self.facts.first_frame else held_out_start(len(self), skip)
         self.training, self.held_out = range(skip, split), range(split, len(self))
@@ -110,27 +118,39 @@ class Footage:
         )
         return self.clip_starts(part, span) if moving and not len(starts) else starts
 
+    def pick_clips(
+        self, part: range, offsets: np.ndarray, count: int, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The indices and frames of up to `count` clips that cross no cut, in order of time."""
+        starts = self.clip_starts(part, int(offsets[-1]) + 1, moving=True)
+        chosen = np.random.default_rng(seed).choice(starts, min(count, len(starts)), replace=False)
+        indices = np.sort(chosen)[:, None] + offsets
+        return indices, self[indices]
+
     def in_order(self, part: range) -> Iterator[np.ndarray]:
         """Frame by frame, in the way that is fastest for the file's layout."""
         return frames_in_order(self._frames(), part, self.name)
 
     def _read(self, indices: np.ndarray) -> np.ndarray:
-        frames = self._frames()
-        out = np.empty((len(indices), *self.shape[1:]), np.uint8)
+        if not len(indices):
+            return np.empty((0, *self.shape[1:]), np.uint8)
         with reading(self.name):
-            if self._raw_chunks:
-                read = frames.id.read_direct_chunk
-                for index, frame in zip(indices.tolist(), out, strict=True):
-                    read((index, 0, 0, 0), out=frame.reshape(-1))
-            elif len(indices):
-                wanted, order = np.unique(indices, return_inverse=True)
-                out = frames[wanted][order]
-        return out
+            frames, offsets = self._open()
+            if offsets is not None:
+                return read_at(frames, offsets[indices])
+            wanted, order = np.unique(indices, return_inverse=True)
+            return read_frames(frames, wanted)[order]
 
     def _frames(self) -> h5py.Dataset:
+        return self._open()[0]
+
+    def _open(self) -> tuple[h5py.Dataset, np.ndarray | None]:
+        """Once in each process."""
         if self._opened is None or self._opened[0] != os.getpid():
-            self._opened = os.getpid(), frames_of(open_hdf5(self.path, self.name), self.name)
-        return self._opened[1]
+            frames = frames_of(open_hdf5(self.path, self.name), self.name)
+            with reading(self.name):
+                self._opened = os.getpid(), frames, frame_offsets(frames)
+        return self._opened[1:]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_opened": None}

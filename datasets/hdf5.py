@@ -1,7 +1,9 @@
 """Reads HDF5 files that anyone may have written: checks first, and follows nothing outside."""
 
 import contextlib
+import itertools
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from datasets.cache import FORMAT_VERSION, MAX_SIDE, NOMINAL_FPS, Facts
 from utils.errors import WorldletError, cause, quoted
 
 MAX_CHUNK_BYTES = 2**29
+_LONG_CHUNK = 64  # frames
 _BLOCK_BYTES = 2**27
 _BEST_COMPRESSION = 1100  # deflate's, on frames that are all black
 _BUILT_IN_FILTERS = {
@@ -31,7 +34,7 @@ def reading(name: str) -> Iterator[None]:
         yield
     except WorldletError:
         raise
-    except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
         raise WorldletError(f"{name} is damaged or is no cache: {cause(error)}.") from error
 
 
@@ -75,11 +78,32 @@ def check_frame_size(name: str, width: int, height: int) -> None:
         )
 
 
-def is_frame_major(frames: h5py.Dataset) -> bool:
-    """Whether each frame is one uncompressed chunk, as in our own caches."""
-    unfiltered = frames.id.get_create_plist().get_nfilters() == 0
-    whole = frames.id.get_storage_size() == frames.nbytes
-    return bool(frames.chunks == (1, *frames.shape[1:]) and unfiltered and whole)
+def frame_offsets(frames: h5py.Dataset) -> np.ndarray | None:
+    """Where each frame lies in the file, if it is one uncompressed chunk, as in our own caches,
+    and this system can read from there directly. That is several times as fast as asking HDF5.
+    """
+    plain = (
+        frames.chunks == (1, *frames.shape[1:]) and not frames.id.get_create_plist().get_nfilters()
+    )
+    able = hasattr(os, "preadv") and hasattr(frames.id, "chunk_iter")
+    if not (plain and able) or frames.file.userblock_size:
+        return None
+    offsets = np.zeros(len(frames), np.int64)
+
+    def note(chunk: Any) -> None:
+        offsets[chunk.chunk_offset[0]] = chunk.byte_offset
+
+    frames.id.chunk_iter(note)
+    return offsets if offsets.all() else None
+
+
+def read_at(frames: h5py.Dataset, offsets: np.ndarray) -> np.ndarray:
+    out = np.empty((len(offsets), *frames.shape[1:]), np.uint8)
+    descriptor = frames.file.id.get_vfd_handle()
+    for offset, frame in zip(offsets.tolist(), out, strict=True):
+        if os.preadv(descriptor, [frame], offset) != frame.nbytes:
+            raise OSError("a frame lies past its end")
+    return out
 
 
 def read_facts(frames: h5py.Dataset, name: str) -> Facts:
@@ -130,6 +154,26 @@ def _own_array(file: h5py.File, key: str, name: str) -> h5py.Dataset | None:
     return array
 
 
+def read_frames(frames: h5py.Dataset, wanted: np.ndarray) -> np.ndarray:
+    """The frames at these ascending indices, decompressing each chunk only once.
+
+    HDF5 is slow at weaving narrow chunks into frames, so numpy does that.
+    """
+    length, *tile = frames.chunks or (1, *frames.shape[1:])
+    if length < _LONG_CHUNK:
+        first, stop = int(wanted[0]), int(wanted[-1]) + 1
+        return np.asarray(frames[first:stop] if stop - first == len(wanted) else frames[wanted])
+    out = np.empty((len(wanted), *frames.shape[1:]), np.uint8)
+    axes = zip(frames.shape[1:], tile, strict=True)
+    cells = [[slice(at, at + step) for at in range(0, size, step)] for size, step in axes]
+    borders = np.flatnonzero(np.diff(wanted // length)) + 1
+    for row, part in zip(np.split(wanted, borders), np.split(out, borders), strict=True):
+        span = slice(int(row[0]), int(row[-1]) + 1)
+        for cell in itertools.product(*cells):
+            part[(slice(None), *cell)] = frames[(span, *cell)][row - span.start]
+    return out
+
+
 def frames_in_order(frames: h5py.Dataset, part: range, name: str) -> Iterator[np.ndarray]:
     """Reads whole rows of chunks, so that chunks along time are each decompressed only once."""
     frame_bytes, length = frames.nbytes // len(frames), (frames.chunks or (1,))[0]
@@ -137,6 +181,8 @@ def frames_in_order(frames: h5py.Dataset, part: range, name: str) -> Iterator[np
     size = max(1, min(size, _BLOCK_BYTES // frame_bytes))
     for start in range(part.start - part.start % size, part.stop, size):
         with reading(name):
-            block = frames[max(start, part.start) : min(start + size, part.stop)]
+            block = read_frames(
+                frames, np.arange(max(start, part.start), min(start + size, part.stop))
+            )
         yield from map(np.copy, block)  # a view would keep this block alive beside the next
         del block

@@ -67,14 +67,21 @@ def check_cache_name(out: Path) -> None:
         raise WorldletError(f"A cache's name ends in .h5, and {quoted(out.name)} does not.")
 
 
-def open_for_scoring(source: Name | Game, report: Report = silent) -> Footage:
-    """Footage with the held-out frames of `source`. Of a Hub game, only a slab is fetched."""
+def open_for_scoring(
+    source: Name | Game, report: Report = silent, *, few_clips: bool = False
+) -> Footage:
+    """Footage with the held-out frames of `source`. Of a Hub game, only a slab is fetched.
+
+    A caller that wants only a `few_clips` spares a time-chunked cache the copying of its slab.
+    """
     found = source if isinstance(source, Game) else resolve(source)
     if not isinstance(found, Game):
-        return open_footage(found, report=report).for_scoring()
-    if isinstance(found.file, HubFile):
-        return fetch_slab(found, report)
-    return open_game(found, report).for_scoring()
+        footage = open_footage(found, report=report)
+    elif isinstance(found.file, HubFile):
+        footage = fetch_slab(found, report)
+    else:
+        footage = open_game(found, report)
+    return footage if few_clips else footage.for_scoring()
 
 
 def open_game(game: Game, report: Report = silent) -> Footage:

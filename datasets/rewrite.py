@@ -5,10 +5,12 @@ last such run of frames: all that scoring needs, at a small part of the cost.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from datasets.cache import FORMAT_VERSION, Facts, write_cache
 from datasets.cuts import ShotFinder
@@ -18,6 +20,7 @@ from utils.files import cache_dir, digest, sole_maker, stamp
 from utils.progress import Report, silent
 
 _SHORTEST_SLAB = 256
+_MARGIN = 3  # frames on each side of a clip, for a cut to stand out from
 _SLAB_BYTES = 2**24  # where the chunks suggest no length
 
 
@@ -69,8 +72,7 @@ class ForeignFootage(Footage):
     def prepare(self, report: Report = silent) -> Footage:
         if not self.facts.fingerprint:
             copy = Footage(self._copy("rewritten", range(len(self)), report), name=self.name)
-            self.path, self.facts = copy.path, copy.facts
-            self._opened, self._raw_chunks = None, True
+            self.path, self.facts, self._opened = copy.path, copy.facts, None
         return self
 
     def for_scoring(self) -> Footage:
@@ -79,11 +81,35 @@ class ForeignFootage(Footage):
         slab = slab_of(self._frames(), self.training.start)
         return Footage(self._copy("slabs", slab, silent), name=self.name)
 
+    def pick_clips(
+        self, part: range, offsets: np.ndarray, count: int, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At the cost of one read: draws spare clips from the slab, and looks for cuts in those."""
+        slab = slab_of(self._frames(), self.training.start)
+        stride = int(offsets[1]) if len(offsets) > 1 else 1
+        around = np.arange(-_MARGIN, len(offsets) + _MARGIN) * stride
+        starts = np.arange(max(part.start, slab.start) - around[0], part.stop - around[-1])
+        if not self.facts.fingerprint and len(starts) >= _SHORTEST_SLAB // 2:
+            drawn = np.random.default_rng(seed).choice(starts, 3 * count, replace=False)
+            windows = self[drawn[:, None] + around]
+            sound = (number for number, window in enumerate(windows) if _is_one_moving_shot(window))
+            kept = sorted(itertools.islice(sound, count), key=drawn.item)
+            if len(kept) == count:
+                return drawn[kept, None] + offsets, windows[kept, _MARGIN:-_MARGIN]
+        return super().pick_clips(part, offsets, count, seed)
+
     def _copy(self, kind: str, part: range, report: Report) -> Path:
         def make(path: Path) -> None:
             copy_frames(self._frames(), part, self.facts, path, self.name, report)
 
         return derived(kind, (stamp(self.path), part, self.facts.game), make)
+
+
+def _is_one_moving_shot(frames: np.ndarray) -> bool:
+    finder = ShotFinder()
+    for frame in frames:
+        finder.add(frame)
+    return not finder.cuts() and not np.array_equal(frames[0], frames[-1])
 
 
 def open_cache(path: Path, *, name: str = "", skip: int = 0) -> Footage:

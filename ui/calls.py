@@ -35,10 +35,10 @@ class Choice(NamedTuple):
         own = default_world("" if self.upload else find_game(self.game).name)
         return find_world(own if self.world in ("", None) else self.world)
 
-    def open_footage(self, report: Report) -> Footage:
+    def open_footage(self, report: Report, *, few_clips: bool = False) -> Footage:
         if self.upload:
             return open_upload(uploaded_path(self.upload), report)
-        return open_for_scoring(find_game(self.game), report)
+        return open_for_scoring(find_game(self.game), report, few_clips=few_clips)
 
 
 class Dreamt(NamedTuple):
@@ -54,7 +54,7 @@ def run_reconstruct(
 ) -> tuple[reconstruct.Reconstruction, Path]:
     suffix, world = check_format(file_format, reconstruct.FORMATS), choice.find_world()
     count, fps, seed = reconstruct.check_request(choice.num_frames, choice.fps, choice.seed)
-    footage = choice.open_footage(report)
+    footage = choice.open_footage(report, few_clips=True)
     report("Reconstructing", None)
     result = reconstruct.reconstruct(world, footage, num_frames=count, fps=fps, seed=seed, run=run)
     result.save(file := result_path(f"reconstruction.{suffix}"))

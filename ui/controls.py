@@ -86,7 +86,8 @@ class Controls:
             choice, report = Choice(*values[:count]), progress_report()
             try:
                 results = show(choice, gpu.runner_for(request), report, *values[count:])
-                return ["", gr.update(**self._rates(choice, choice.open_footage(report))), *results]
+                rates = self._rates(choice, choice.open_footage(report, few_clips=True))
+                return ["", gr.update(**rates), *results]
             except WorldletError as error:
                 return [markup.alert(error), *[gr.skip()] * (1 + len(outputs))]
 

@@ -15,7 +15,8 @@ def to_floats(
     if isinstance(frames, np.ndarray):
         frames = torch.from_numpy(np.require(frames, requirements=["C", "W"]))
     planes = frames.to(device).movedim(-1, -3)
-    return (planes.contiguous() if contiguous else planes).float().div_(127.5).sub_(1)
+    layout = torch.contiguous_format if contiguous else torch.preserve_format
+    return planes.to(torch.float32, memory_format=layout).div_(127.5).sub_(1)
 
 
 def to_bytes(pixels: Tensor) -> Tensor:

@@ -22,12 +22,14 @@ def default_world(game: str) -> str:
     return game if game in BUILT_IN and game in shipped_worlds() else GENERAL_WORLD
 
 
-def open_pair(footage: str, world: str | None, report: Report = silent) -> tuple[World, Footage]:
+def open_pair(
+    footage: str, world: str | None, report: Report = silent, *, few_clips: bool = False
+) -> tuple[World, Footage]:
     """A world, or else the game's own, and the frames to score it on."""
     found = resolve(footage)
     name = world or default_world(found.name if isinstance(found, Game) else "")
     opened = World.from_pretrained(name, device=None)
-    frames = open_for_scoring(found, report)
+    frames = open_for_scoring(found, report, few_clips=few_clips)
     if (
         not world and (own := default_world(frames.facts.game)) != name
     ):  # a recording of a known game

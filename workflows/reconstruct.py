@@ -89,19 +89,16 @@ def reconstruct(
     """Up to four clips, as many as fit in MAX_FRAMES. A seed picks the same ones for any world."""
     num_frames, fps, seed = check_request(num_frames, fps, seed)
     stride = stride_for(footage.fps, fps or default_fps(footage.facts.game))
-    part, span = scoring_part(world, footage), (num_frames - 1) * stride + 1
-    starts = footage.clip_starts(part, span, moving=True)
-    if not len(starts):
+    part, count = scoring_part(world, footage), min(MAX_CLIPS, MAX_FRAMES // num_frames)
+    indices, frames = footage.pick_clips(part, np.arange(num_frames) * stride, count, seed)
+    if not len(indices):
         longest = footage.longest_shot(part)
         raise WorldletError(
             f"{footage.name} is too short for {num_frames} frames at {footage.fps / stride:.3g}"
             f" fps: its longest held-out stretch without a cut gives {-(-longest // stride)}. Ask"
             " for fewer frames or a higher fps."
         )
-    count = min(MAX_CLIPS, MAX_FRAMES // num_frames, len(starts))
-    chosen = np.sort(np.random.default_rng(seed).choice(starts, count, replace=False))
-    indices = chosen[:, None] + np.arange(num_frames) * stride
-    original = world.fit(footage[indices])
+    original = world.fit(frames)
     (tokens, decoded), device, device_note = run(world, RoundTrip(original))
     notes = footage_notes(world, footage)
     if device_note:

@@ -60,7 +60,10 @@ def test_a_part_of_a_cache_keeps_its_keys_and_cuts(coinrun, tmp_path):
     assert part.cuts == [(cut - 99) // 2 for cut in coinrun.cuts if 100 < cut < 699] != []
 
 
-def test_footage_is_indexed_like_an_array(tmp_path):
+@pytest.mark.parametrize("as_on_windows", [False, True])
+def test_footage_is_indexed_like_an_array(tmp_path, monkeypatch, as_on_windows):
+    if as_on_windows:
+        monkeypatch.delattr("os.preadv", raising=False)
     frames = numbered(40)
     foreign = open_footage(write_tinyworlds(tmp_path / "a.h5", frames))
     for footage in (foreign, import_footage(tmp_path / "a.h5", tmp_path / "b.h5")):
@@ -76,6 +79,28 @@ def test_footage_is_indexed_like_an_array(tmp_path):
         ):
             assert np.array_equal(footage[index], frames[index])
         assert len(list(footage)) == 40
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_clips_of_a_time_chunked_cache_avoid_its_cuts_without_a_rewrite(
+    tmp_path, empty_cache, seed
+):
+    shots = [frame for shot in range(4) for frame in scrolling(100, 32, 32, seed=shot)]
+    frames = np.concatenate([np.zeros((3600, 32, 32, 3), np.uint8), shots])
+    footage = open_footage(write_tinyworlds(tmp_path / "a.h5", frames, (400, 4, 8, 1)))
+    indices, clips = footage.pick_clips(footage.held_out, np.arange(8) * 4, 4, seed)
+    assert (
+        indices.shape == (4, 8) and indices.min() >= 3600 and np.array_equal(clips, frames[indices])
+    )
+    assert (indices[:, 0] // 100 == indices[:, -1] // 100).all() and not empty_cache.exists()
+
+
+def test_narrow_chunks_along_time_are_read_as_hdf5_reads_them(tmp_path):
+    frames = np.random.default_rng(0).integers(0, 256, (300, 10, 13, 3), np.uint8)
+    footage = open_footage(write_tinyworlds(tmp_path / "a.h5", frames, (70, 4, 8, 2)))
+    for index in (slice(None), slice(60, 290, 9), [299, 0, 70, 69, 0]):
+        assert np.array_equal(footage[index], frames[index])
+    assert np.array_equal(footage.prepare()[:], frames)
 
 
 def _rewritten(path):
