@@ -92,8 +92,10 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
         if word != "--resume"
     ]
     command = shlex.join(["python", "cli.py", *words])
-    options = _picked(args, "resume", "began") | {"command": command, "report": report}
-    return _trained(flow.train(args.footage, args.out, settings, **options))
+    options = _picked(args, "resume", "began")
+    return _trained(
+        flow.train(args.footage, args.out, settings, command=command, report=report, **options)
+    )
 
 
 def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:

@@ -38,7 +38,8 @@ def repeated(path: Path, out: Path, times: int) -> Path:
         for lap in range(times):
             with av.open(path) as reader:
                 source = reader.streams.video[0]
-                stream = writer.streams[0] if lap else writer.add_stream_from_template(source)
+                if not lap:
+                    stream = writer.add_stream_from_template(source)
                 for packet in reader.demux(source):
                     if packet.pts is not None and packet.dts is not None:
                         later = lap * (source.duration or 0)

@@ -19,7 +19,7 @@ from workflows.rollout import MAX_STEPS
 
 _MODES = [("Real", ""), ("Random", "random"), ("Script", "script")]
 _PLAYED = {
-    "recorded": "the keys that the player really pressed",
+    "recorded": "the keys that were really pressed",
     "inferred": (
         "actions inferred from the real frames (so they have seen how the picture will move)"
     ),

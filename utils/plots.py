@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 WIDTH, HEIGHT = 380, 220
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 12, 26, 36
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 18, 26, 36
 _STROKES = (
     'stroke="#e8680f" stroke-width="2.5"',
     'stroke="#8a93a6" stroke-width="2" stroke-dasharray="5 4"',
