@@ -52,7 +52,7 @@ class Controls:
         )
         with gr.Accordion("Your own video", open=False):
             self.upload = gr.File(
-                label="Video, GIF or cache", height=130, elem_id=f"{self._name}-upload"
+                label="Video, GIF or cache", height=170, elem_id=f"{self._name}-upload"
             )
             gr.Markdown(
                 f"It is used instead of the game until you remove it. Up to {max_upload_mb():,g}"

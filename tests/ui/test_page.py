@@ -102,7 +102,10 @@ def test_a_result_shows_at_once_and_a_tap_tells_a_patchs_token(
 def test_picking_a_game_a_count_and_a_rate_gives_a_grid_and_a_playing_video(app, visit, hub):
     page = visit(app)
     choose(page, "reconstruct", "Sonic", 3, 30)
+    hub.faults["sonic_frames.h5"] = "stall"
     page.locator("#reconstruct-run").click()
+    expect(page.get_by_text("Downloading sonic").first).to_be_visible()
+    hub.go_on.set()
     expect(page.locator("#reconstruct-result .story")).to_contain_text(
         "4 clips of 3 frames at 30 fps"
     )
