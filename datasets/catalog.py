@@ -11,7 +11,7 @@ from pathlib import Path
 from datasets.cache import CACHE_SUFFIXES
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
-from utils.hub import HubFile, list_files
+from utils.hub import HubFile, is_repo_name, list_files
 
 DEFAULT_FPS = 15
 TINYWORLDS_REPO = "AlmondGod/tinyworlds"
@@ -74,7 +74,7 @@ def _owners_games(repo: str) -> dict[str, Game]:
         files = [
             path for path in sorted(folder.rglob("*")) if path.suffix.lower() in CACHE_SUFFIXES
         ]
-    elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo):
+    elif is_repo_name(repo):
         files = list_files(repo, CACHE_SUFFIXES)
     else:
         raise WorldletError(f"WORLDLET_DATA_REPO is {quoted(repo)}: no folder, and no OWNER/REPO.")

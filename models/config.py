@@ -35,9 +35,8 @@ class WorldConfig:
     fps: float | None = None  # None: steps at whatever rate the footage is read
     frame_shapes: tuple[tuple[int, int], ...] = ((64, 64),)  # trained on; the first is the default
     temperature: float = 0.5
-    copy_bias: float = (
-        0.0  # above 0, pixels are kept or moved where drawing is only a little better
-    )
+    # Above 0, pixels are kept or moved where drawing is only a little better.
+    copy_bias: float = 0.0
     tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     trained_on: tuple[Source, ...] = ()

@@ -1,13 +1,12 @@
 """Finds a world by what the user called it."""
 
 import os
-import re
 from pathlib import Path
 
 from models.storage import CONFIG, WEIGHTS
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
-from utils.hub import download_model
+from utils.hub import download_model, is_repo_name
 
 SHIPPED = ASSETS / "worlds"
 GENERAL_WORLD = "base"
@@ -26,8 +25,7 @@ def looks_like_world(source: str) -> bool:
 
 def _is_repo(source: str) -> bool:
     """OWNER/NAME, unless OWNER is a folder here: then it is a path, perhaps a mistyped one."""
-    shaped = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
-    return bool(shaped) and not os.path.exists(Path(source).parent)
+    return is_repo_name(source) and not os.path.exists(Path(source).parent)
 
 
 def locate_world(source: str | os.PathLike[str]) -> tuple[str, Path]:

@@ -70,9 +70,8 @@ def _penalties(codes: tuple[Code, ...]) -> np.ndarray:
     penalties = np.full((len(codes), 3, _BINS), _RULED_OUT)
     for axis, bins in enumerate((motions + [_BINS // 2, _BINS // 2, 0]).T):
         np.minimum.at(penalties[:, axis], (actions, bins), 4 * distances.sum(axis=1))
-    return (
-        (penalties * _PENALTY_UNIT).round().astype(np.int32)
-    )  # whole, so that no cast rounds them
+    # Whole numbers, so that no cast of the weights rounds them.
+    return (penalties * _PENALTY_UNIT).round().astype(np.int32)
 
 
 def _median_motion(shift_logits: Tensor, camera_logits: Tensor) -> Tensor:

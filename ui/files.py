@@ -48,11 +48,11 @@ def uploaded_path(file: Any) -> Path:
     raise WorldletError(NOT_AN_UPLOAD)
 
 
-def sweep(older_than: float = KEPT_SECONDS) -> None:
+def sweep() -> None:
     """Gradio deletes the uploads themselves. This deletes what was made from them, and results."""
     for path in (*_results().glob("*"), *cache_dir("uploads").glob("*")):
         with contextlib.suppress(OSError):
-            if time.time() - path.stat().st_mtime > older_than:
+            if time.time() - path.stat().st_mtime > KEPT_SECONDS:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import io
+import re
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
@@ -83,6 +84,11 @@ def _reason(error: BaseException, repo: str) -> str | None:
     if kinds & {"HTTPError", "OSError"}:
         return "the download broke off. Try again."
     return None
+
+
+def is_repo_name(text: str) -> bool:
+    """Whether it has the form OWNER/NAME."""
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text))
 
 
 def list_files(repo: str, suffixes: tuple[str, ...]) -> list[HubFile]:

@@ -30,9 +30,8 @@ def open_pair(
     name = world or default_world(found.name if isinstance(found, Game) else "")
     opened = World.from_pretrained(name, device=None)
     frames = open_for_scoring(found, report, few_clips=few_clips)
-    if (
-        not world and (own := default_world(frames.facts.game)) != name
-    ):  # a recording of a known game
+    # The footage may turn out to be a recording of a known game.
+    if not world and (own := default_world(frames.facts.game)) != name:
         opened = World.from_pretrained(own, device=None)
     return opened, frames
 
