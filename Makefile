@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test lint recorder
+.PHONY: run test lint recorder bench
 
 run: .venv/app-installed
 	$(BIN)/python app.py
@@ -15,6 +15,10 @@ lint: .venv/dev-installed
 	$(BIN)/python -m mypy
 
 recorder: .venv/recorder-installed
+
+# All of them take over an hour. For some: make bench ARGS="dreaming playing"
+bench: .venv/dev-installed .venv/recorder-installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
@@ -30,8 +34,9 @@ recorder: .venv/recorder-installed
 		|| $(BIN)/python -m playwright install chromium
 	touch $@
 
-# Procgen, for recording CoinRun. It pins numpy<2 but runs on 2, hence --no-deps.
+# The games that are not ours. Procgen pins numpy<2 but runs on 2, hence --no-deps.
+# numba only makes Crafter's new levels quick.
 .venv/recorder-installed: .venv/app-installed
 	$(BIN)/python -m pip install --no-deps procgen-mirror==0.10.7 gym3
-	$(BIN)/python -m pip install gym gym_notices cffi imageio
+	$(BIN)/python -m pip install gym gym_notices cffi imageio crafter==1.8.3 numba vizdoom==1.3.2
 	touch $@

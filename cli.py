@@ -101,26 +101,53 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
 def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:
     from workflows import recipes
 
-    return _trained(recipes.retrain(args.world, args.out, report))
+    summary = recipes.retrain(args.world, args.out, report)
+    if summary and "scores" not in summary:
+        return summary, f"Wrote {summary['out']}, after {summary['seconds'] / 60:.1f} minutes."
+    return _trained(summary)
 
 
 def eval_(args: argparse.Namespace, report: Report) -> Outcome:
-    from training.evaluate import evaluate
+    from training.evaluate import Effort, evaluate
     from training.scorecard import score_table
     from workflows.choices import open_pair
 
-    scores = evaluate(*open_pair(args.footage, args.world, report), report=report)
+    world, footage = open_pair(args.footage, args.world, report)
+    scores = evaluate(world, footage, Effort.fitting(world), report)
     return scores, score_table(scores)
 
 
 def record(args: argparse.Namespace, report: Report) -> Outcome:
     from workflows import record as flow
 
-    facts = flow.record(args.game, args.out, frames=args.frames, seed=args.seed, report=report)
+    facts = flow.record(
+        args.game, args.out, report=report, **_picked(args, "frames", "seed", "driver")
+    )
     return (
         facts,
         f"Wrote {args.out}: {args.frames} frames, with a mean score of {facts['score']:.2f}.",
     )
+
+
+def push(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows import publish
+
+    options = _picked(args, "folder", "private", "dry_run")
+    return _published(publish.push(args.world, args.repo, **options))
+
+
+def deploy(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows import publish
+
+    return _published(publish.deploy(args.space, **_picked(args, "hardware", "private", "dry_run")))
+
+
+def _published(summary: dict[str, Any]) -> Outcome:
+    files, verb = summary["files"], "Would upload" if summary["dry_run"] else "Uploaded"
+    listing = [f"{size:>10,}  {name}" for name, size in files.items() if summary["dry_run"]]
+    on = f", to run on {summary['hardware']}" if "hardware" in summary else ""
+    size = f"{len(files)} files, {sum(files.values()) / 1e6:.1f} MB"
+    return summary, "\n".join([*listing, f"{verb} {size}, to {summary['url']}{on}"])
 
 
 def _picked(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -229,19 +256,32 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--seed", type=int, default=0)
 
-    add = command(retrain, "record footage, and train a shipped world again")
-    add("world", metavar="WORLD")
+    add = command(retrain, "record footage, and train a shipped model again")
+    add("world", metavar="NAME", help="a world, embedding, paddles-autopilot or racer-autopilot")
     add("--out", type=Path, required=True, metavar="DIR")
 
     add = command(eval_, "score a world on held-out frames, beside baselines", footage=True)
     add("--world", help=world_help)
 
-    add = command(record, "play a game with random keys, and keep the frames and keys")
+    add = command(
+        record, "play a game with random keys or its autopilot, and keep the frames and keys"
+    )
     add("game", metavar="GAME")
     add("out", type=Path, metavar="OUT.h5")
     add("--frames", type=int, default=10_000, help="how many (default: 10000)")
     add("--seed", type=int, default=0)
-    add("--driver", choices=["random"], default="random")
+    add("--driver", choices=["random", "autopilot"], default="random")
+
+    add_to_push = command(push, "upload a world to a model repo on the Hub")
+    add_to_push("world", metavar="WORLD")
+    add_to_push("repo", metavar="REPO", help="OWNER/NAME")
+    add_to_push("--folder", default="", help="put it in this subfolder, for WORLDLET_MODEL_REPO")
+    add_to_deploy = command(deploy, "upload the app to a Space")
+    add_to_deploy("space", metavar="SPACE", help="OWNER/NAME")
+    add_to_deploy("--hardware", default="zero-a10g", help="such as cpu-basic (default: ZeroGPU)")
+    for add in (add_to_push, add_to_deploy):
+        add("--private", action="store_true", help="if it is new, make it private")
+        add("--dry-run", action="store_true", help="list the files, and send nothing")
     return parser
 
 

@@ -1,12 +1,9 @@
 """How many splices are found, and how many cuts are imagined in fast scrolling.
 
-    python -m benchmarks.cuts [--clips FOLDER_OF_GAMEPLAY_VIDEOS] [--seed N]
-
 Everything goes through H.264 and a real import. The baseline is the plain rule: a cut is where
 over 0.6 of one frame's edges lie outside the other's dilated edges.
 """
 
-import argparse
 import itertools
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import table
+from benchmarks.report import Options, Row
 from datasets import import_footage, open_footage
 from tests.rigs.footage import episode, in_window, write_video
 from utils.edges import edge_change
@@ -67,44 +64,25 @@ def detect(pieces: list[np.ndarray], view: str, folder: Path) -> tuple[set[int],
     return set(np.cumsum([len(piece) for piece in pieces[:-1]])), [set(footage.cuts), set(plain)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    rng = np.random.default_rng(arguments.seed)
+def measure(options: Options) -> Iterator[Row]:
+    rng = np.random.default_rng(1)  # the thresholds were tuned on 0
     groups = {
         "made-up games": [episode(int(seed), SIDE) for seed in rng.integers(2**31, size=30)],
         "CoinRun levels": [resize_frames(shot, SIDE, SIDE) for shot in shots_of("coinrun", 64)],
     }
-    if arguments.clips:
-        clips = sorted(arguments.clips.iterdir())
-        groups["real clips"] = [shot for clip in clips for shot in shots_of(clip, SIDE)]
-    rows = []
+    if options.clips:
+        groups["real clips"] = [s for clip in options.real_clips() for s in shots_of(clip, SIDE)]
     with tempfile.TemporaryDirectory() as folder:
         for name, scenes in groups.items():
             cut_up, fast = spliced(scenes, rng), list(scrolled(scenes, rng))
+            steps = sum(len(piece) - 1 for piece in fast)
             for view in VIEWS:
                 joins, found = detect(cut_up, view, Path(folder))
-                row = [name, view, *(f"{len(joins & cuts) / len(joins):.1%}" for cuts in found)]
-                joins, found = detect(fast, view, Path(folder))
-                steps = sum(len(piece) - 1 for piece in fast)
-                rows.append(
-                    [*row, *(f"{1000 * len(cuts - joins) / steps:.1f}" for cuts in found), steps]
+                true_joins, imagined = detect(fast, view, Path(folder))
+                ours, plain = (
+                    f"{len(joins & cuts) / len(joins):.1%} found, {len(false - true_joins)} false"
+                    for cuts, false in zip(found, imagined, strict=True)
                 )
-    table(
-        [
-            "footage",
-            "view",
-            "splices found",
-            "plain rule",
-            "false per 1,000",
-            "plain rule",
-            "scrolling frames",
-        ],
-        rows,
-    )
-
-
-if __name__ == "__main__":
-    main()
+                yield Row(
+                    f"{name}, {view}", f"{ours} in {steps:,} frames", f"{plain} by the plain rule"
+                )

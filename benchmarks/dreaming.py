@@ -1,31 +1,33 @@
-"""A dream's step on one thread, in products of two float32 1024×1024 matrices; and its memory.
+"""A dream's step on one thread, in products of two float32 1024×1024 matrices; and its memory."""
 
-python -m benchmarks.dreaming
-"""
-
-import statistics
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from benchmarks.processes import alone
-from benchmarks.report import seconds, table
+from benchmarks.report import Options, Row, seconds
 from datasets import open_footage
 from models import World
 from models.shelf import shipped_worlds
+from utils.environment import held_keys
 from workflows.rollout import Rollout
+
+TINYWORLDS_STEP = 170  # products, at its published size
 
 
 def step_cost(name: str) -> tuple[float, float]:
-    """The median seconds of a step, decoding included, and of a product, measured in turns."""
+    """The mean seconds of a step, decoding included, and of a product, measured in turns."""
     torch.set_num_threads(1)
-    dream = World.from_pretrained(name).start(open_footage("coinrun")[9000:9004])
-    matrix = torch.randn(1024, 1024)
+    world, matrix = World.from_pretrained(name), torch.randn(1024, 1024)
+    dream, keys = world.start(world.starts[0]), held_keys([1] * len(world.actions), 0)
     turns = [
-        (seconds(lambda: dream.step("right")), seconds(lambda: matrix @ matrix)) for _ in range(100)
+        (seconds(lambda: dream.step(next(keys))), seconds(lambda: matrix @ matrix))
+        for _ in range(130)
     ]
-    step, product = map(statistics.median, zip(*turns, strict=True))
+    step, product = np.mean(turns[30:], axis=0)
     return step, product
 
 
@@ -36,16 +38,14 @@ def long_rollout(frames: int) -> None:
         Rollout(world, footage, num_frames=frames, actions="random").save(Path(folder) / "a.npz")
 
 
-def main() -> None:
-    costs = {name: step_cost(name) for name in shipped_worlds()}
-    rows = [
-        (name, f"{1 / step:.0f}", f"{step / product:.2f}")
-        for name, (step, product) in costs.items()
-    ]
-    table(["world", "steps/s", "matrix products per step"], rows)
-    lengths = [(frames, f"{alone(long_rollout, frames).megabytes:.0f}") for frames in (200, 2000)]
-    table(["frames in a rollout", "MB beyond the imports"], lengths)
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> Iterator[Row]:
+    for name in shipped_worlds():
+        step, product = step_cost(name)
+        measured = f"{1000 * step:.1f} ms, {step / product:.2f} products"
+        yield Row(
+            f"{name}: a step",
+            measured,
+            f"{TINYWORLDS_STEP * product / step:.0f} times TinyWorlds' speed",
+        )
+    short, long = (alone(long_rollout, frames).megabytes for frames in (200, 2000))
+    yield Row("memory of a rollout of 2,000 frames", f"{long:.0f} MB", f"{short:.0f} MB for 200")

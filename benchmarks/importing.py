@@ -1,10 +1,8 @@
-"""Import of 720p H.264 with a keyframe every 250 frames, beside seeking to each frame with OpenCV.
-
-python -m benchmarks.importing
-"""
+"""Import of 720p H.264 with a keyframe every 250 frames, beside seeking to each with OpenCV."""
 
 import itertools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -12,7 +10,7 @@ import cv2
 import numpy as np
 
 from benchmarks.processes import alone
-from benchmarks.report import table
+from benchmarks.report import Options, Row
 from datasets import import_footage
 from tests.rigs.footage import episode, write_video
 
@@ -49,7 +47,7 @@ def repeated(path: Path, out: Path, times: int) -> Path:
     return out
 
 
-def main() -> None:
+def measure(options: Options) -> Iterator[Row]:
     played = itertools.chain.from_iterable(episode(seed, 256) for seed in itertools.count())
     large = (
         cv2.resize(np.asarray(frame), (1280, 720)) for frame in itertools.islice(played, FRAMES)
@@ -59,31 +57,7 @@ def main() -> None:
         short = write_video(Path(folder) / "short.mp4", large, options=encoding)
         seeking = alone(seek_each, short)
         plain_rate = len(SOUGHT) / seeking.seconds
-        rows = [
-            (
-                "OpenCV, seeking",
-                len(SOUGHT),
-                f"{seeking.seconds:.1f}",
-                f"{plain_rate:.0f}",
-                "1",
-                f"{seeking.megabytes:.0f}",
-            )
-        ]
         for path in (short, repeated(short, Path(folder) / "long.mp4", 10)):
-            seconds, megabytes, count = alone(import_all, path)
-            rate = count / seconds
-            rows.append(
-                (
-                    "import",
-                    count,
-                    f"{seconds:.1f}",
-                    f"{rate:.0f}",
-                    f"{rate / plain_rate:.1f}",
-                    f"{megabytes:.0f}",
-                )
-            )
-    table(["method", "frames", "seconds", "frames/s", "times the plain speed", "MB"], rows)
-
-
-if __name__ == "__main__":
-    main()
+            took, megabytes, count = alone(import_all, path)
+            measured = f"{count / took:.0f} frames/s, {megabytes:.0f} MB"
+            yield Row(f"{count:,} frames of 720p", measured, f"{plain_rate:.0f} frames/s seeking")

@@ -1,14 +1,12 @@
-"""Clips from a Sonic-shaped cache, beside a loader that first reads all of it into memory.
-
-python -m benchmarks.loading
-"""
+"""Clips from a Sonic-shaped cache, beside a loader that first reads all of it into memory."""
 
 import os
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -17,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.processes import alone
-from benchmarks.report import table
+from benchmarks.report import Options, Row
 from datasets import open_footage
 from datasets.data_utils import load_data_and_data_loaders
 from datasets.opening import open_for_scoring
@@ -81,46 +79,20 @@ def _rate(loader: Iterable[Any]) -> float:
     return BATCH * BATCHES / (time.perf_counter() - began)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["WORLDLET_CACHE"] = folder
+def measure(options: Options) -> Iterator[Row]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, WORLDLET_CACHE=folder),
+    ):
         path = write_published(Path(folder) / "sonic_frames.h5", "sonic")
-        baseline = alone(plain, path)
-        wait, plain_rate = baseline.result
-        rows = [("plain: first four clips", f"{wait:.1f} s", "1", f"{baseline.megabytes:.0f}")]
+        _, plain_megabytes, (wait, plain_rate) = alone(plain, path)
         for name, job in (
             ("first four clips, checked for cuts", four_held_out),
             ("four clips from four rows of chunks", four_anywhere),
             ("the one-time rewrite", rewrite),
         ):
             cost = alone(job, path)
-            rows.append(
-                (
-                    name,
-                    f"{cost.seconds:.2f} s",
-                    f"{wait / cost.seconds:.1f}",
-                    f"{cost.megabytes:.0f}",
-                )
-            )
-        _, megabytes, rate = alone(rewritten_rate, path)
-        rows.append(
-            (
-                "plain: shuffled batches",
-                f"{plain_rate:,.0f} clips/s",
-                "1",
-                f"{baseline.megabytes:.0f}",
-            )
-        )
-        rows.append(
-            (
-                "shuffled batches",
-                f"{rate:,.0f} clips/s",
-                f"{rate / plain_rate:.1f}",
-                f"{megabytes:.0f}",
-            )
-        )
-    table(["job", "measured", "times the plain speed", "MB beyond the imports"], rows)
-
-
-if __name__ == "__main__":
-    main()
+            measured = f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
+            yield Row(name, measured, f"{wait:.1f} s, {plain_megabytes:.0f} MB plain")
+        rate = alone(rewritten_rate, path).result
+        yield Row("shuffled batches", f"{rate:,.0f} clips/s", f"{plain_rate:,.0f} clips/s plain")

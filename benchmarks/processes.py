@@ -17,11 +17,16 @@ class Cost(NamedTuple):
 
 
 def tree_megabytes(process: psutil.Process) -> float:
-    """Resident memory of a process and its living children."""
+    """Resident memory of a process and its living children.
+
+    Mapped files are left out where the system tells them apart: it may drop a library's idle
+    pages at any time, which would hide a leak.
+    """
     total = 0
     for each in (process, *process.children(recursive=True)):
         try:
-            total += each.memory_info().rss
+            memory = each.memory_info()
+            total += memory.rss - getattr(memory, "shared", 0)
         except psutil.NoSuchProcess:
             continue
     return total / 1e6

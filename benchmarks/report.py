@@ -1,17 +1,23 @@
-"""Prints a benchmark's figures as a Markdown table, under the name of the CPU."""
+"""What every benchmark gives: figures, each beside its baseline."""
 
-import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
-from utils.devices import describe_cpu
+
+class Row(NamedTuple):
+    figure: str
+    measured: str
+    baseline: str
 
 
-def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    print(f"\nOn {describe_cpu()}, {os.cpu_count()} cores:\n")
-    titles = list(header)
-    for row in (titles, ["---"] * len(titles), *rows):
-        print("|", " | ".join(map(str, row)), "|", flush=True)
+class Options(NamedTuple):
+    clips: Path | None  # a folder of real gameplay, which is not ours to ship
+    out: Path  # for pictures, and for worlds that take long to train
+
+    def real_clips(self) -> list[Path]:
+        return sorted(self.clips.iterdir()) if self.clips else []
 
 
 def seconds(job: Callable[[], object]) -> float:

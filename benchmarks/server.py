@@ -1,18 +1,16 @@
-"""The server's memory and transfers over all five Hub games, at their published sizes.
-
-python -m benchmarks.server
-"""
+"""The server's memory and transfers over all five Hub games, at their published lengths."""
 
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 from benchmarks.processes import tree_megabytes
-from benchmarks.report import table
+from benchmarks.report import Options, Row
 from datasets.catalog import TINYWORLDS_REPO
 from tests.rigs.app import ROOT, running_app
 from tests.rigs.footage import PUBLISHED, write_published
@@ -20,12 +18,13 @@ from tests.rigs.hub import Hub
 
 
 def imports_alone() -> float:
-    script = "import app, psutil; print(psutil.Process().memory_info().rss)"
-    return int(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT)) / 1e6
+    script = "import app, psutil, benchmarks.processes as p; "
+    script += "print(p.tree_megabytes(psutil.Process()))"
+    return float(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT))
 
 
-def main() -> None:
-    hub, imports, rows = Hub(), imports_alone(), []
+def measure(options: Options) -> Iterator[Row]:
+    hub, imports = Hub(), imports_alone()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         files = {game: write_published(folder / f"{game}_frames.h5", game) for game in PUBLISHED}
@@ -40,31 +39,13 @@ def main() -> None:
             for game, file in files.items():
                 began = time.perf_counter()
                 client.predict(game, api_name="/reconstruct")
-                seconds, size = time.perf_counter() - began, file.stat().st_size
+                took, size = time.perf_counter() - began, file.stat().st_size
                 client.predict(game, 32, api_name="/reconstruct")
                 client.predict(game, 64, api_name="/rollout")
                 beyond = tree_megabytes(psutil.Process(app.pid)) - imports
-                rows.append(
-                    (
-                        game,
-                        f"{size / 1e6:.0f}",
-                        f"{hub.sent[file.name] / size:.1%}",
-                        f"{seconds:.1f}",
-                        f"{beyond:.0f}",
-                    )
+                sent = f"{hub.sent[file.name] / size:.1%} of the file in {took:.1f} s"
+                whole = f"{size / 1e6:.0f} MB file; {imports:.0f} MB of imports"
+                yield Row(
+                    f"{game}: first click; memory after", f"{sent}; {beyond:.0f} MB more", whole
                 )
             client.close()
-    table(
-        [
-            "after",
-            "file, MB",
-            "transferred",
-            "first click, s",
-            f"MB beyond the imports' {imports:.0f}",
-        ],
-        rows,
-    )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,15 +1,13 @@
-"""Training's wait for data, and its memory on footage of two lengths.
-
-python -m benchmarks.training
-"""
+"""Training's wait for data, and its memory on footage of two lengths."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.processes import alone
-from benchmarks.report import table
+from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
 from datasets.cache import Facts, write_cache
 from training.settings import Settings
@@ -36,20 +34,15 @@ def waiting(path: Path) -> float:
     return float(summary["waiting_for_data"])
 
 
-def main() -> None:
-    coinrun, rows = open_footage("coinrun"), []
+def measure(options: Options) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        for times in (1, 10):
-            seconds, megabytes, share = alone(
-                waiting, repeated(coinrun, Path(folder) / f"{times}.h5", times)
-            )
-            rows.append(
-                (f"{times * len(coinrun):,}", f"{seconds:.0f}", f"{share:.1%}", f"{megabytes:.0f}")
-            )
-    table(
-        ["frames", f"seconds for {STEPS} steps", "waiting for data", "MB beyond the imports"], rows
+        short, long = (
+            alone(waiting, repeated(open_footage("coinrun"), Path(folder) / f"{times}.h5", times))
+            for times in (1, 10)
+        )
+    yield Row(
+        "waiting for data, 100,000 frames", f"{long.result:.1%}", f"{short.result:.1%} on 10,000"
     )
-
-
-if __name__ == "__main__":
-    main()
+    yield Row(
+        "memory, 100,000 frames", f"{long.megabytes:.0f} MB", f"{short.megabytes:.0f} MB on 10,000"
+    )

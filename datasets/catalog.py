@@ -29,8 +29,8 @@ class Game:
     skip: int = 0  # leading frames that are no gameplay
 
 
-def _built_in(name: str, title: str) -> Game:
-    return Game(name, title, "built-in", ASSETS / "footage" / f"{name}.mp4", source_fps=15)
+def _built_in(name: str, title: str, fps: int = DEFAULT_FPS) -> Game:
+    return Game(name, title, "built-in", ASSETS / "footage" / f"{name}.mp4", fps, fps)
 
 
 def _tinyworlds(name: str, title: str, fps: int, skip: int) -> Game:
@@ -38,7 +38,16 @@ def _tinyworlds(name: str, title: str, fps: int, skip: int) -> Game:
     return Game(name, title, "hub", file, fps, 60, skip)
 
 
-BUILT_IN = {game.name: game for game in [_built_in("coinrun", "CoinRun")]}
+BUILT_IN = {
+    game.name: game
+    for game in [
+        _built_in("coinrun", "CoinRun"),
+        _built_in("paddles", "Paddles"),
+        _built_in("racer", "Racer"),
+        _built_in("crafter", "Crafter", fps=10),
+        _built_in("freedoom", "Freedoom"),
+    ]
+}
 TINYWORLDS = {
     game.name: game
     for game in [

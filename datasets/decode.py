@@ -13,6 +13,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from datasets.hdf5 import check_frame_size
+from datasets.hdr import HLG, PQ, to_ordinary
 from datasets.pictures import Picture, over_black
 from utils.errors import WorldletError, cause
 
@@ -23,9 +24,11 @@ _CONTAINERS = (
     "nut,dv,rm,yuv4mpegpipe,png_pipe,jpeg_pipe,wav,mp3,flac,aac,aiff"
 )
 _SCALING = 0x20 | 0x2000 | 0x40000  # swscale: area, full chroma and exact rounding
-_HDR_CURVES = (16, 18)  # PQ and HLG
-_BT709 = 1
 _LONGEST_GAP = 60  # seconds; a longer jump between frames is a fault in the timestamps
+# Before PyAV 19, a tag that is not UTF-8 is an error unless this is asked for.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 _SAMPLED_IN_ORDER = 600  # frames; a longer video is sampled by seeking
 
 
@@ -36,7 +39,8 @@ class Video:
             self.fps = float(stream.average_rate or stream.guessed_rate or 30)
             self.seconds = _stated_seconds(container, stream)
             self._aspect = float(stream.sample_aspect_ratio or 1)
-            check_frame_size(name, round(stream.width * self._aspect), stream.height)
+            coded = stream.codec_context
+            check_frame_size(name, round(coded.width * self._aspect), coded.height)
 
     def __iter__(self) -> Iterator[Picture]:
         done, end, fault = 0, 0.0, ""
@@ -87,8 +91,13 @@ class Video:
             for place in places:
                 if place:
                     container.seek((container.start_time or 0) + int(place * av.time_base))
-                pictures = self._pictures(_decode(container, stream))
-                yield from (picture for picture, _ in itertools.islice(pictures, 0, length, gap))
+                frames_there = _decode(container, stream)
+                first = list(itertools.islice(frames_there, 1))  # the keyframe before the place
+                began = (container.start_time or 0) / av.time_base
+                at = first[0].time - began if place and first and first[0].time else place
+                pictures = self._pictures(itertools.chain(first, frames_there))
+                for picture, _ in itertools.islice(pictures, 0, length, gap):
+                    yield picture._replace(time=at + picture.time)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, Any]]:
@@ -96,7 +105,7 @@ class Video:
         with contextlib.ExitStack() as stack:
             try:
                 file = stack.enter_context(self.path.open("rb"))
-                container = av.open(file, "r", container_options=options, metadata_errors="ignore")
+                container = av.open(file, "r", container_options=options, **_ANY_TAGS)
             except (av.FFmpegError, OSError) as error:
                 raise WorldletError(f"{self.name} {_why_unreadable(self.path, error)}.") from error
             stack.callback(container.close)
@@ -181,14 +190,14 @@ def _rgb(
 ) -> np.ndarray:
     transpose, mirror, flip = turn
     options: dict[str, Any] = {"interpolation": _SCALING, "threads": 1}
-    if frame.color_trc in _HDR_CURVES:
-        options |= {"dst_color_trc": _BT709, "dst_color_primaries": _BT709}
     layout = frame.format
     if layout.has_palette or any(part.is_alpha for part in layout.components):
         pixels = over_black(reformatter.reformat(frame, format="rgba", **options).to_ndarray())
     else:
         width, height = size[::-1] if transpose else size
         pixels = reformatter.reformat(frame, width, height, "rgb24", **options).to_ndarray()
+    if frame.color_trc in (PQ, HLG):
+        pixels = to_ordinary(pixels, frame.color_trc)
     pixels = pixels.swapaxes(0, 1) if transpose else pixels
     return pixels[:: -1 if flip else 1, :: -1 if mirror else 1]
 

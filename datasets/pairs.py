@@ -63,7 +63,10 @@ class FramePairs(Dataset[tuple[Tensor, Tensor]]):
         self.left_out = len(footages) - len(self._videos)
         too_short = f"too short for pairs {gap[0]} frames apart without a cut or a pause"
         if not self._videos:
-            raise WorldletError(f"All of {', '.join(f.name for f in footages[:3])} is {too_short}.")
+            raise WorldletError(
+                f"All of {', '.join(f.name for f in footages[:3])} is {too_short}. "
+                f"Use a smaller gap, or footage with over {gap[0]} moving frames in a row."
+            )
         if self.left_out:
             warnings.warn(
                 f"{self.left_out} of {len(footages)} videos are {too_short}.",
@@ -75,6 +78,14 @@ class FramePairs(Dataset[tuple[Tensor, Tensor]]):
         return len(self._videos)
 
     def __getitem__(self, key: int | tuple[int, int]) -> tuple[Tensor, Tensor]:
+        frames = to_floats(self.frames(key).swapaxes(0, 1), contiguous=True)
+        if self.standardize:
+            spread, mean = torch.std_mean(frames, dim=(-2, -1), keepdim=True, correction=0)
+            frames = (frames - mean) / spread.clamp(min=1e-3)  # a flat channel becomes zeros
+        return frames[0], frames[1]
+
+    def frames(self, key: int | tuple[int, int]) -> np.ndarray:
+        """The same pairs as uint8 [pairs, 2, size, size, 3]."""
         epoch, index = key if isinstance(key, tuple) else (0, key)
         footage, shots = self._videos[index]
         rng = np.random.default_rng(
@@ -87,11 +98,7 @@ class FramePairs(Dataset[tuple[Tensor, Tensor]]):
             gap = rng.integers(self.gap[0], min(self.gap[1], len(shot) - 1) + 1)
             first = rng.integers(shot.start, shot.stop - gap)
             views.append(self._view(footage[[first, first + gap]], rng))
-        frames = to_floats(np.stack(views, axis=1), contiguous=True)
-        if self.standardize:
-            spread, mean = torch.std_mean(frames, dim=(-2, -1), keepdim=True, correction=0)
-            frames = (frames - mean) / spread.clamp(min=1e-3)  # a flat channel becomes zeros
-        return frames[0], frames[1]
+        return np.stack(views)
 
     def loader(self, batch_size: int, **options: object) -> DataLoader[tuple[Tensor, Tensor]]:
         """Shuffled, with new pairs in every epoch. `options` go to the DataLoader."""

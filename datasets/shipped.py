@@ -1,4 +1,7 @@
-"""The form that built-in footage ships in: a near-lossless video, and its facts as JSON."""
+"""The form that built-in footage ships in: near-lossless video, and its facts as JSON.
+
+NAME.mp4 goes on in NAME.2.mp4 and so forth, so that no file is too large for plain git.
+"""
 
 import json
 import string
@@ -15,13 +18,16 @@ from utils.video import video_writer
 _KEYS = string.digits + string.ascii_letters  # one character per frame
 
 
-def pack(footage: Footage, video: Path) -> None:
-    with video_writer(video, footage.fps, archive=True) as add:
-        for frame in footage.in_order(range(len(footage))):
-            add(frame)
+def pack(footage: Footage, video: Path, *, crf: float = 7, parts: int = 1) -> None:
+    """Choose `crf` so that the decoded frames lie at least 44 dB from the raw ones."""
+    for part, indices in enumerate(np.array_split(np.arange(len(footage)), parts)):
+        with video_writer(_part(video, part), footage.fps, archive_crf=crf) as add:
+            for frame in footage.in_order(range(indices[0], indices[-1] + 1)):
+                add(frame)
     pressed = np.arange(0) if footage.actions is None else footage.actions
     facts = {
         "fps": footage.fps,
+        "parts": parts,
         "action_names": footage.action_names,
         "actions": "".join(_KEYS[action] for action in pressed),
         "cuts": footage.cuts,
@@ -39,5 +45,10 @@ def unpack(video: Path, cache: Path) -> None:
         game=video.stem,
     )
     with write_cache(cache, facts) as writer:
-        for picture in Video(video, video.name):
-            writer.add(picture.rgb(picture.size))
+        for part in range(stored.get("parts", 1)):
+            for picture in Video(_part(video, part), video.name):
+                writer.add(picture.rgb(picture.size))
+
+
+def _part(video: Path, part: int) -> Path:
+    return video.with_suffix(f".{part + 1}.mp4") if part else video

@@ -4,10 +4,7 @@ The fetching runs in a subprocess. h5py holds one lock per process while it read
 read in the server would stall every other visitor, and every fork.
 """
 
-import json
-import os
-import subprocess
-import sys
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -18,43 +15,26 @@ from datasets.rewrite import copy_frames, derived, slab_of
 from utils.errors import WorldletError
 from utils.hub import HubFile, NoRanges, RangeReader, download
 from utils.progress import Report, silent
+from utils.subprocesses import run_apart
 
 
 def fetch_slab(game: Game, report: Report = silent) -> Footage:
     """Kept on disk, so only a game's first use needs the Hub."""
 
     def make(path: Path) -> None:
-        _run_fetcher(game, path, report)
+        report(f"Downloading {game.name}", 0)
+        assert isinstance(game.file, HubFile)
+        work = functools.partial(_write_slab, game.file, game.name, game.skip, path)
+        run_apart(
+            work, report, stopped=f"Cannot fetch {game.name}: the download was stopped. Try again."
+        )
 
     try:
         return Footage(derived("slabs", (game.file, game.skip), make), name=game.name)
     except WorldletError as error:
-        if str(error).startswith("Cannot write"):  # that names only a path
+        if str(error).startswith("Cannot write"):  # a child's errors come back as mere text
             raise WorldletError(f"Cannot keep {game.name}. {error}") from error
         raise
-
-
-def _run_fetcher(game: Game, path: Path, report: Report) -> None:
-    report(f"Downloading {game.name}", 0)
-    job = json.dumps([game.file, game.name, game.skip, str(path)])
-    root = Path(__file__).resolve().parents[__name__.count(".")]
-    start = f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import main; main()"
-    command = [sys.executable, "-c", start, str(root), job]
-    quiet = os.environ | {"HF_HUB_VERBOSITY": "error", "OMP_NUM_THREADS": "1"}
-    failure = f"Cannot fetch {game.name}: the download was stopped. Try again."
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=quiet) as fetcher:
-        try:
-            for line in fetcher.stdout or ():
-                match json.loads(line):
-                    case ["progress", doing, share]:
-                        report(doing, share)
-                    case ["error", message]:
-                        failure = message
-        except BaseException:
-            fetcher.kill()
-            raise
-    if not path.exists():
-        raise WorldletError(failure)
 
 
 def _write_slab(file: HubFile, name: str, skip: int, path: Path, report: Report) -> None:
@@ -83,16 +63,3 @@ def _write_slab(file: HubFile, name: str, skip: int, path: Path, report: Report)
         copy(reader, reader.size)
     except NoRanges:
         copy(download(file, name, report), 0)
-
-
-def main() -> None:
-    """The subprocess. It speaks to its parent in lines of JSON."""
-    file, name, skip, path = json.loads(sys.argv[2])
-
-    def say(*message: object) -> None:
-        print(json.dumps(message), flush=True)
-
-    try:
-        _write_slab(HubFile(*file), name, skip, Path(path), lambda *state: say("progress", *state))
-    except WorldletError as error:
-        say("error", str(error))

@@ -1,5 +1,9 @@
 """What the player did between two frames."""
 
+import itertools
+import string
+from collections.abc import Collection, Sequence
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -11,26 +15,42 @@ from models.motion import heading
 Code = tuple[float, float, float]  # pixels right and down per step, and 1 if the camera follows
 
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
+_SPEEDS = {"-slower": 0.5, "-slow": 1.25, "": 2.25, "-fast": 3.5, "-faster": 5, "-fastest": 7}
 _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "jump": "ArrowUp",
+    "use": " ",
     "fast": "Shift",
     "faster": "c",
+    "fastest": "v",
     "slow": "z",
+    "slower": "q",
     "step": "x",
     "scroll": "x",
 }
 
 
-def keys_for(action: str) -> list[str]:
-    """An action's name spells its keys: `up-right-fast` is two arrows and Shift."""
-    return [_KEYS[word] for word in action.split("-") if word in _KEYS]
+def assign_keys(actions: Sequence[str]) -> dict[str, list[str]]:
+    """A name spells its keys: `up-right-fast` is two arrows and Shift. Others get a spare key."""
+    spare = (key for key in string.digits[1:] + string.ascii_lowercase if key not in _KEYS.values())
+    keys: dict[str, list[str]] = {}
+    for action in actions:
+        spelled = [_KEYS[word] for word in action.split("-") if word in _KEYS]
+        clashes = set(spelled) in map(set, keys.values()) or (not spelled and action != "none")
+        keys[action] = list(itertools.islice(spare, 1)) if clashes else spelled
+    return keys
+
+
+def action_for(keys: dict[str, list[str]], held: Collection[str]) -> int:
+    """The action that uses most of the held keys, and needs no others. Failing that, the first."""
+    used = [len(needed) if set(needed) <= set(held) else -1 for needed in keys.values()]
+    return used.index(max(used))
 
 
 def general_codes() -> dict[str, Code]:
-    """Actions that fit any game: the camera at four speeds, diagonally, or a sprite's step."""
+    """Actions that fit any game: the camera at six speeds, diagonally, or a sprite's step."""
     codes: dict[str, Code] = {"none": (0, 0, 0)}
     for name, (x, y) in DIRECTIONS.items():
-        for suffix, speed in (("-slow", 0.75), ("", 1.75), ("-fast", 3.25), ("-faster", 5.5)):
+        for suffix, speed in _SPEEDS.items():
             codes[name + suffix] = (x * speed, y * speed, 1)
     for vertical in ("up", "down"):
         for horizontal in ("left", "right"):

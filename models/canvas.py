@@ -64,6 +64,8 @@ class Canvas:
 
 def _slide(large: Tensor, amount_N: Tensor) -> Tensor:
     """Moves a canvas along its last axis."""
+    if amount_N.is_cpu and not amount_N.any():  # to ask this of a GPU would cost more than it saves
+        return large
     width = large.shape[-1]
     origins = _origins(width, amount_N, 1)[:, None, None, :]
     if width > (_MATCHED + REACH) * QUARTERS:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models.actions import Code
+from models.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
 from models.dynamics import DynamicsConfig
+from models.lane import Lane
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
 
@@ -32,13 +34,17 @@ class Source:
 class WorldConfig:
     actions: tuple[str, ...]
     codes: tuple[Code, ...] | None = None  # each action's motion; None if they are recorded keys
+    lane: Lane | None = None  # where the player moves, if the camera is still
     fps: float | None = None  # None: steps at whatever rate the footage is read
     frame_shapes: tuple[tuple[int, int], ...] = ((64, 64),)  # trained on; the first is the default
     temperature: float = 0.5
     # Above 0, pixels are kept or moved where drawing is only a little better.
     copy_bias: float = 0.0
+    # Above 0, drawing leans towards the likest page of the album. For a game with one small map.
+    recall: float = 0.0
     tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
+    album: AlbumConfig = field(default_factory=AlbumConfig)
     trained_on: tuple[Source, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -78,16 +84,16 @@ class WorldConfig:
         return cls(
             actions=actions,
             codes=codes,
+            lane=None if data.get("lane") is None else _lane(*data["lane"]),
             fps=None if data["fps"] is None else _real(data["fps"], "fps", 0.01, 1000),
             frame_shapes=shapes,
             temperature=check_temperature(data["temperature"]),
             copy_bias=_real(data["copy_bias"], "copy_bias"),
+            recall=_real(data.get("recall", 0), "recall", 0, 10),
             tokenizer=tokenizer,
             dynamics=DynamicsConfig(**_sizes(data["dynamics"])),
-            trained_on=tuple(
-                Source(**{key: str(value) for key, value in source.items()})
-                for source in data["trained_on"]
-            ),
+            album=_album(data["album"], *shapes[0]) if "album" in data else AlbumConfig(),
+            trained_on=tuple(map(_source, data["trained_on"])),
         )
 
 
@@ -99,6 +105,32 @@ def _real(value: Any, name: str = "a code", low: float = -100, high: float = 100
     if not isinstance(value, (int, float)) or math.isnan(value) or not low <= value <= high:
         raise WorldletError(f"{name} must be a number from {low} to {high}, not {quoted(value)}.")
     return value
+
+
+def _source(section: dict[str, Any]) -> Source:
+    return Source(*(str(section.get(each.name) or "") for each in dataclasses.fields(Source)))
+
+
+def _lane(upright: Any, start: Any, stop: Any, threshold: Any) -> Lane:
+    start = _real(start, "a lane's start", 0, 0.99)
+    stop = _real(stop, "a lane's end", start, 1)
+    return Lane(bool(upright), start, stop, _real(threshold, "a lane's threshold", 0, 1000))
+
+
+def _album(section: dict[str, Any], height: int, width: int) -> AlbumConfig:
+    starts = whole_number("starts", section["starts"], 0, 64)
+    pages = whole_number("pages", section["pages"], 0, MOST_PAGE_PIXELS // (height * width))
+    if not pages:
+        return AlbumConfig(starts)
+    whole_number("pages", pages, 4)
+    top, bottom, left, right = section["field"]
+    field = (
+        whole_number("the field's top", top, 0),
+        whole_number("the field's bottom", bottom, top + SMALLEST_FIELD, height),
+        whole_number("the field's left", left, 0),
+        whole_number("the field's right", right, left + SMALLEST_FIELD, width),
+    )
+    return AlbumConfig(starts, pages, field, bool(section["follows"]))
 
 
 def _side(value: Any) -> int:

@@ -46,8 +46,9 @@ class Plan(NamedTuple):
     condition_NC: Tensor
     distances_2NLDHW: Tensor  # of every level from the kept and from the moved token's digit
     source_logits_N3HW: Tensor  # per pixel: KEEP, MOVE, DRAW
+    leaning_NLDHW: Tensor | float = 0  # added to the logits of the digits
 
-    def choose(self, copy_bias: float = 0) -> Tensor:
+    def choose(self, copy_bias: float | Tensor = 0) -> Tensor:
         """[N, 1, H, W]: each pixel's source. Copying is crisp, so a world may lean towards it."""
         # Neighbours vote: a lone pixel that is kept by mistake would stay on screen for ever.
         votes = F.avg_pool2d(self.source_logits_N3HW, 3, 1, 1, count_include_pad=False)
@@ -101,10 +102,14 @@ class Dynamics(nn.Module):
         features = self.merge(fine + wide, condition)
 
         sources = F.pixel_shuffle(self.sources(features), PATCH) + self.sources_from_clues(clues)
-        levels = self.fsq.values(torch.arange(self.fsq.levels, device=action.device))
-        near = torch.stack([memory.values_NTDHW[:, -1], moved_values]).contiguous()
-        distances = (near[:, :, None] - levels[:, None, None, None]).abs() * (self.fsq.levels - 1)
+        distances = self.distances(torch.stack([memory.values_NTDHW[:, -1], moved_values]))
         return Plan(features, condition, distances, sources.float())
+
+    def distances(self, values_DHW: Tensor) -> Tensor:
+        """[..., levels, digits, H, W]: how far each level lies from the digit, in half levels."""
+        levels = self.fsq.values(torch.arange(self.fsq.levels, device=values_DHW.device))
+        apart = values_DHW.contiguous().unsqueeze(-4) - levels[:, None, None, None]
+        return apart.abs() * (self.fsq.levels - 1)
 
     def logits(self, plan: Plan, digits_NDHW: Tensor, known_NDHW: Tensor) -> Tensor:
         """[N, levels, digits, H, W]: one small softmax per digit, given those already known."""
@@ -123,7 +128,8 @@ class Dynamics(nn.Module):
         digits = torch.zeros_like(turns)
         for count in KNOWN_BEFORE_PASS:
             known = turns < count
-            drawn = _sample(self.logits(plan, digits, known), noise_NDHW, temperature)
+            logits = self.logits(plan, digits, known) + plan.leaning_NLDHW
+            drawn = _sample(logits, noise_NDHW, temperature)
             digits = torch.where(known, digits, drawn)
         return digits
 
@@ -135,6 +141,7 @@ class Dynamics(nn.Module):
         motions_NT3: Tensor,
         actions_NT: Tensor,
         rng: np.random.Generator,
+        copy_bias: float = 0,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Predicts each frame after the context. From the second on, the model starts from its
         own last picture, and so learns to mend its mistakes; ever fewer clips go that far.
@@ -153,7 +160,7 @@ class Dynamics(nn.Module):
             token_loss, guess = self._token_loss(plan, digits, rng)
             with torch.no_grad():
                 sources = memory.pixels_N3HW, moved, tokenizer.decode(self.fsq.values(guess))
-                own = compose(plan.choose(), *sources)
+                own = compose(plan.choose(copy_bias), *sources)
             losses.append(token_loss + _source_loss(plan, sources, truth))
             errors.append(F.mse_loss(own, truth))
             if t + 1 < pixels_NT3HW.shape[1]:

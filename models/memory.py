@@ -1,8 +1,10 @@
 """What the dynamics remembers of the frames so far. Training and dreaming both build it here."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models.canvas import shift
@@ -42,6 +44,18 @@ class Memory:
             _push(self.actions_NT, action),
             *_weigh(self.anchored_N1HW, self.pixels_N3HW, moved, pixels),
         )
+
+    def guessing_the_hud(self) -> "Memory":
+        """Until the camera has moved, nothing tells the HUD from scenery. Small marks on a plain
+        band at the very top are taken for it, unless they have been seen to scroll.
+        """
+        band = self.pixels_N3HW[:, :, : self.pixels_N3HW.shape[2] // 7]
+        marks = (difference(band, band.median(dim=3, keepdim=True).values) > 0.4).float()
+        plain = marks.mean(dim=(1, 2, 3)) < 0.45
+        scrolled = (self.anchored_N1HW[:, :, : band.shape[2]] * marks).mean(dim=(1, 2, 3)) < 0
+        guess = F.max_pool2d(marks, 3, 1, 1) * (plain & ~scrolled)[:, None, None, None]
+        guess = F.pad(guess, (0, 0, 0, self.pixels_N3HW.shape[2] - band.shape[2]))
+        return dataclasses.replace(self, anchored_N1HW=self.anchored_N1HW.lerp(guess, guess))
 
     def first(self, count: int) -> "Memory":
         return Memory(*(part[:count] for part in vars(self).values()))

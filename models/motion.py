@@ -31,6 +31,12 @@ def heading(motions: np.ndarray) -> np.ndarray:
     return motions[..., :2] * np.where(motions[..., 2:], -1, 1) / QUARTERS
 
 
+def middle(frame: np.ndarray) -> np.ndarray:
+    """The part around the player, clear of most HUDs."""
+    height, width = frame.shape[:2]
+    return frame[height // 5 : -height // 3, width // 5 : -width // 5]
+
+
 def _motion(before: np.ndarray, after: np.ndarray) -> tuple[int, int, int]:
     still_error = _squared(after - before)
     # Only what changed has a say, so a HUD or a still background cannot outvote it.
@@ -38,15 +44,32 @@ def _motion(before: np.ndarray, after: np.ndarray) -> tuple[int, int, int]:
     if changed.sum() < 3:
         return 0, 0, 0
     # Faint scenery counts nearly as much as one bright sprite.
-    errors = _errors_by_shift(before, after, changed / (1 + np.sqrt(still_error) / 60))
+    weights = changed / (1 + np.sqrt(still_error) / 60)
+    errors = _errors_by_shift(before, after, weights)
     unmoved = errors[len(SHIFTS) // 2, len(SHIFTS) // 2]
     # Among equally good shifts, as along a flat floor or a row of tiles, take the shortest.
-    penalty = (errors.clip(0) + 0.05 * unmoved) * np.hypot(SHIFTS, SHIFTS[:, None]) / 200
-    row, column = np.unravel_index((errors + penalty).argmin(), errors.shape)
-    dx, dy = int(SHIFTS[column]), int(SHIFTS[row])
-    if errors[row, column] > 0.75 * unmoved:
+    dx, dy, error = _best(errors, unmoved, np.hypot(SHIFTS, SHIFTS[:, None]) / 200)
+    if error > 0.75 * unmoved:
         return 0, 0, 0
-    return dx, dy, int(_is_camera(before, after, still_error, dx, dy))
+    # What this shift cannot explain, such as new scenery or the player, has pulled it off a little.
+    move_error = _squared(after - _moved(before, dx, dy))
+    misfit = cv2.blur(move_error, (3, 3)) / (VISIBLE**2 + 2 * np.median(move_error[changed > 0]))
+    errors = _errors_by_shift(before, after, weights / (1 + misfit) ** 2)
+    away = np.hypot(SHIFTS - dx, (SHIFTS - dy)[:, None])
+    unmoved = errors[len(SHIFTS) // 2, len(SHIFTS) // 2]
+    dx, dy, _ = _best(errors, unmoved, away / 1000 + 1e6 * (away > 3))
+    return dx, dy, int(_is_camera(still_error, _squared(after - _moved(before, dx, dy))))
+
+
+def _best(errors: np.ndarray, unmoved: float, dislike: np.ndarray) -> tuple[int, int, float]:
+    costs = errors + (errors.clip(0) + 0.05 * unmoved) * dislike
+    row, column = np.unravel_index(costs.argmin(), errors.shape)
+    return int(SHIFTS[column]), int(SHIFTS[row]), float(errors[row, column])
+
+
+def _moved(picture: np.ndarray, dx: int, dy: int) -> np.ndarray:
+    matrix = np.array([[1, 0, dx / QUARTERS], [0, 1, dy / QUARTERS]])
+    return cv2.warpAffine(picture, matrix, picture.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
 
 
 def _errors_by_shift(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -70,22 +93,21 @@ def _inverse_transforms(height: int, width: int) -> tuple[np.ndarray, np.ndarray
     return down.astype(np.complex64), across.astype(np.complex64)
 
 
-def _is_camera(
-    before: np.ndarray, after: np.ndarray, still_error: np.ndarray, dx: int, dy: int
-) -> bool:
-    """It was the camera if more patches moved along than stayed behind; or, since fine textures
-    match under no shift, if most of the detail changed at all.
+def _is_camera(still_error: np.ndarray, move_error: np.ndarray) -> bool:
+    """It was the camera if more patches moved along than stayed behind, or patches all over the
+    screen did; or, since fine textures match under no shift, if most of the detail changed at all.
     """
-    size = before.shape[1::-1]
-    matrix = np.array([[1, 0, dx / QUARTERS], [0, 1, dy / QUARTERS]])
-    moved = cv2.warpAffine(before, matrix, size, borderMode=cv2.BORDER_REPLICATE)
     stay, move = (
         cv2.resize(error, None, fx=1 / PATCH, fy=1 / PATCH, interpolation=cv2.INTER_AREA)
-        for error in (still_error, _squared(after - moved))
+        for error in (still_error, move_error)
     )
-    along, behind = (stay > 1.5 * move + VISIBLE).mean(), (move > 3 * stay + VISIBLE).mean()
+    along, behind = stay > 1.5 * move + VISIBLE, move > 3 * stay + VISIBLE
+    if along.mean() > 0.035:
+        spread = np.sqrt((np.argwhere(along) / along.shape).var(axis=0).sum())
+        if along.sum() > behind.sum() or (spread > 0.2 and along.sum() > 0.3 * behind.sum()):
+            return True
     changed, untouched = (stay > VISIBLE).mean(), ((stay < 2) & (move > VISIBLE)).mean()
-    return bool(along > max(behind, 0.035) or changed > max(2 * untouched, 0.1))
+    return bool(changed > max(2 * untouched, 0.1))
 
 
 def _squared(picture: np.ndarray) -> np.ndarray:

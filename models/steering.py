@@ -19,10 +19,13 @@ class Steering(nn.Module):
 
     penalties: Tensor | None
 
-    def __init__(self, digits: int, actions: int, codes: tuple[Code, ...] | None) -> None:
+    def __init__(
+        self, digits: int, actions: int, codes: tuple[Code, ...] | None, *, walls: bool = False
+    ) -> None:
+        """With `walls`, an action that stands for a motion may also come to nothing."""
         super().__init__()
         self.actions = actions
-        penalties = None if codes is None else torch.from_numpy(_penalties(codes))
+        penalties = None if codes is None else torch.from_numpy(_penalties(codes, walls))
         self.register_buffer("penalties", penalties, persistent=False)
         self.glance = Glance(digits)
         inputs = Glance.SIZE + HISTORY * MOTION_FEATURES + (HISTORY + 1) * actions
@@ -58,7 +61,7 @@ class Steering(nn.Module):
         return loss, {"shift_error": miss}
 
 
-def _penalties(codes: tuple[Code, ...]) -> np.ndarray:
+def _penalties(codes: tuple[Code, ...], walls: bool) -> np.ndarray:
     """[action, (dx, dy, camera), bin]. An action that stands for a motion must be obeyed, whatever
     came before: motions of other actions are ruled out, and those near its own are favoured.
     """
@@ -70,6 +73,8 @@ def _penalties(codes: tuple[Code, ...]) -> np.ndarray:
     penalties = np.full((len(codes), 3, _BINS), _RULED_OUT)
     for axis, bins in enumerate((motions + [_BINS // 2, _BINS // 2, 0]).T):
         np.minimum.at(penalties[:, axis], (actions, bins), 4 * distances.sum(axis=1))
+    if walls:
+        penalties[:, :2, _BINS // 2] = penalties[:, :2, _BINS // 2].clip(max=1)
     # Whole numbers, so that no cast of the weights rounds them.
     return (penalties * _PENALTY_UNIT).round().astype(np.int32)
 

@@ -2,7 +2,9 @@
 
 import json
 import zipfile
-from pathlib import Path
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -10,21 +12,43 @@ from safetensors.torch import load, save
 
 from models.config import WorldConfig
 from models.networks import Networks
-from utils.errors import WorldletError, cause
+from utils.errors import WorldletError, cause, quoted
 from utils.files import replacing
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 SIZE_LIMITS = {CONFIG: 2**20, WEIGHTS: 200 * 2**20}
+Model = TypeVar("Model", bound=torch.nn.Module)
 
 
 def write_world(folder: Path, config: WorldConfig, networks: Networks) -> None:
     """Weights are stored as float16 if that loses nothing. The config comes last."""
     weights = {name: value.cpu().contiguous() for name, value in networks.state_dict().items()}
-    if all(value.half().float().equal(value) for value in weights.values()):
-        weights = {name: value.half() for name, value in weights.items()}
+    floats = {name: value for name, value in weights.items() if value.is_floating_point()}
+    if all(value.half().float().equal(value) for value in floats.values()):
+        weights |= {name: value.half() for name, value in floats.items()}
     with replacing(folder / CONFIG) as config_file, replacing(folder / WEIGHTS) as weights_file:
         weights_file.write_bytes(save(weights))
         config_file.write_text(json.dumps(config.to_json(), indent=1) + "\n", "utf-8")
+
+
+def write_weights(path: Path, model: torch.nn.Module) -> None:
+    """For the small models that belong to no world."""
+    weights = {name: value.cpu().contiguous().half() for name, value in model.state_dict().items()}
+    with replacing(path) as partial:
+        partial.write_bytes(save(weights))
+
+
+def read_weights(path: Path, build: Callable[[], Model]) -> Model:
+    with torch.device("meta"):
+        model = build()
+    weights = {name: value.float() for name, value in load(path.read_bytes()).items()}
+    model.load_state_dict(weights, assign=True)
+    return model
+
+
+def read_world(place: Path) -> tuple[WorldConfig, Networks]:
+    config = read_config(place)
+    return config, read_networks(place, config)
 
 
 def read_config(place: Path) -> WorldConfig:
@@ -42,13 +66,14 @@ def read_networks(place: Path, config: WorldConfig) -> Networks:
         weights = load(_read(place, WEIGHTS))
         with torch.device("meta"):  # shapes only: nothing is allocated until they are known to fit
             networks = Networks(config)
-        _check(weights, networks.state_dict())
+        _check(weights, expected := networks.state_dict())
     except WorldletError as error:
         raise WorldletError(f"Cannot open the world {place.name}: {error}") from None
     except (SafetensorError, KeyError) as error:
         raise WorldletError(f"The world {place.name} has a damaged {WEIGHTS}: {error}.") from None
-    networks.load_state_dict({name: value.float() for name, value in weights.items()}, assign=True)
-    return networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    weights = {name: value.to(expected[name].dtype) for name, value in weights.items()}
+    networks.load_state_dict(weights, assign=True)
+    return networks.lay_out()
 
 
 def _check(weights: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> None:
@@ -63,6 +88,16 @@ def _check(weights: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) 
             raise WorldletError(f"its weight {name} holds NaN or infinity.")
 
 
+def _check_entries(entries: list[zipfile.ZipInfo]) -> None:
+    """Nothing here would come to harm, but whoever unpacks such a zip later might."""
+    for entry in entries:
+        path = PureWindowsPath(entry.filename)  # reads both kinds of slash, and drives
+        if path.anchor or ".." in path.parts:
+            raise WorldletError(f"its entry {quoted(entry.filename)} climbs out of its folder.")
+    if sum(entry.file_size for entry in entries) > SIZE_LIMITS[WEIGHTS]:
+        raise WorldletError(f"it unpacks to over the limit of {SIZE_LIMITS[WEIGHTS] >> 20} MB.")
+
+
 def _read(place: Path, name: str) -> bytes:
     """A zip is read in place and never unpacked, so the paths in it lead nowhere."""
     limit = SIZE_LIMITS[name]
@@ -72,6 +107,7 @@ def _read(place: Path, name: str) -> bytes:
             data = (place / name).read_bytes() if size <= limit else b""
         else:
             with zipfile.ZipFile(place) as archive:
+                _check_entries(archive.infolist())
                 entries = [e for e in archive.infolist() if e.filename.rpartition("/")[2] == name]
                 if not entries:
                     raise FileNotFoundError
@@ -79,6 +115,8 @@ def _read(place: Path, name: str) -> bytes:
                 size = entry.file_size
                 with archive.open(entry) as file:
                     data = file.read(size) if size <= limit else b""
+    except WorldletError:
+        raise
     except FileNotFoundError:
         raise WorldletError(f"it has no {name}.") from None
     except Exception as error:  # each compression method in a zip fails in its own way

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -18,6 +19,11 @@ class TokenizerConfig:
     width: int = 64
     encoder_blocks: int = 2
     decoder_blocks: int = 4
+
+    @property
+    def wide(self) -> bool:
+        """Whether its tokens have the bits for any game, and not just for one."""
+        return bool(self.levels**self.digits > 2**32)
 
 
 class Tokenizer(nn.Module):
@@ -40,6 +46,16 @@ class Tokenizer(nn.Module):
     def encode(self, pixels_N3HW: Tensor) -> Tensor:
         """The digits' values, [N, digits, H/PATCH, W/PATCH]."""
         return self.fsq.quantize(self.encoder(pixels_N3HW))
+
+    def encode_carefully(self, pixels_N3HW: Tensor) -> Tensor:
+        """Tries again, overstating what the first try lost, and takes whichever is nearer."""
+        first = self.encode(pixels_N3HW)
+        lost = pixels_N3HW - self.decode(first)
+        second = self.encode(pixels_N3HW + lost / 4)
+        errors = (
+            e.square().mean((1, 2, 3), True) for e in (lost, pixels_N3HW - self.decode(second))
+        )
+        return first.where(torch.le(*errors), second)
 
     def decode(self, values_NDHW: Tensor) -> Tensor:
         return self.decoder(values_NDHW).float().clamp(-1, 1)

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.actions import keys_for, nearest_code
+from models.actions import assign_keys, nearest_code
 from models.config import WorldConfig
 from models.dream import Action, Dream, action_indices
-from models.memory import CONTEXT, HISTORY, Memory
+from models.memory import CONTEXT, Memory
 from models.motion import measure_motion
 from models.networks import Networks
-from models.shelf import locate_world
-from models.storage import read_config, read_networks, write_world
+from models.scenery import Pages
+from models.shelf import is_tinyworlds, locate_world
+from models.storage import read_world, write_world
 from models.tokenizer import PATCH
 from utils.devices import autocast, choose_device
 from utils.errors import WorldletError, whole_number
@@ -33,11 +34,15 @@ class World:
     patch_size = PATCH
     context_length = CONTEXT
     playable = True
+    holds_out = True  # it never trained on the last tenth of its footage
+    step_cost = 1.0  # of a step, roughly, in steps of a shipped world
 
     def __init__(
         self, config: WorldConfig, networks: Networks | None = None, *, name: str = ""
     ) -> None:
         self.config, self.name = config, name
+        self.place: Path | None = None  # where it was read from
+        self._pages: Pages | None = None
         self.networks = networks or Networks(config)
         self.fsq = self.networks.tokenizer.fsq
 
@@ -45,10 +50,21 @@ class World:
     def from_pretrained(
         cls, source: str | os.PathLike[str], *, device: str | torch.device | None = "cpu"
     ) -> "World":
-        """`source` is a shipped world's name, a folder, a zip of one, or a Hub repo."""
+        """`source` is a shipped world's name, a folder, a zip of one, a Hub repo, or a folder of
+        TinyWorlds' checkpoints.
+        """
+        from models.tinyworlds.world import TinyWorld  # it builds on this module
+
         name, place = locate_world(source)
-        config = read_config(place)
-        return cls(config, read_networks(place, config).to(choose_device(device)), name=name)
+        if is_tinyworlds(place):
+            return TinyWorld(place, choose_device(device), name=name)
+        world = cls(*read_world(place), name=name)
+        world.networks.to(choose_device(device))
+        world.place = place
+        return world
+
+    def require(self, ability: str) -> None:
+        """Raises if it cannot `dream`, `be played` and so on. Our own worlds can do it all."""
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         write_world(Path(folder), self.config, self.networks)
@@ -58,7 +74,21 @@ class World:
 
     @property
     def device(self) -> torch.device:
-        return self.networks.device
+        return next(self.module.parameters()).device
+
+    @property
+    def module(self) -> torch.nn.Module:
+        """All of its weights."""
+        return self.networks
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(weight.numel() for weight in self.module.parameters())
+
+    @property
+    def starts(self) -> np.ndarray:
+        """A few real clips that it keeps, [clips, context_length, H, W, 3], to dream from."""
+        return self.networks.album.starts.cpu().numpy()
 
     @property
     def actions(self) -> list[str]:
@@ -67,7 +97,7 @@ class World:
     @property
     def keys(self) -> dict[str, list[str]]:
         """The keys to hold for each action, by the names that browsers give them."""
-        return {action: keys_for(action) for action in self.actions}
+        return assign_keys(self.actions)
 
     @property
     def fps(self) -> float | None:
@@ -93,35 +123,38 @@ class World:
 
     def encode(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T, H / patch, W / patch]."""
-        return self.fsq.pack(self.encode_digits(frames))
+        return self.fsq.pack(self._digits(self.networks.tokenizer.encode_carefully, frames))
 
     def encode_digits(self, frames: np.ndarray) -> np.ndarray:
-        """The same tokens spelled out, uint8 [T, digits, H / patch, W / patch]."""
+        """uint8 [T, digits, H / patch, W / patch], in one try: as the dynamics sees them."""
+        return self._digits(self.networks.tokenizer.encode, frames)
 
+    def _digits(self, encoder: Callable[[Tensor], Tensor], frames: np.ndarray) -> np.ndarray:
         def encode(part: Tensor) -> Tensor:
-            return self.fsq.round(self.networks.tokenizer.encode(to_floats(part))).byte()
+            return self.fsq.round(encoder(to_floats(part))).byte()
 
-        frames = _checked(frames, 3)
+        frames = self._checked(frames, 3)
         return self._in_parts(encode, frames, math.prod(frames.shape[-3:-1]))
 
     def decode(self, tokens: np.ndarray) -> np.ndarray:
         def decode(part: Tensor) -> Tensor:
             return to_bytes(self.networks.tokenizer.decode(self.fsq.values(part)))
 
-        tokens = np.asarray(tokens)
-        if tokens.ndim < 2 or tokens.dtype.kind not in "iu" or not tokens.size:
-            raise WorldletError(f"Tokens must be integers [T, H, W], not {_describe(tokens)}.")
-        if tokens.min() < 0 or tokens.max() >= self.fsq.vocabulary:
-            raise WorldletError(f"This world's tokens run from 0 to {self.fsq.vocabulary - 1}.")
-        digits = self.fsq.unpack(tokens.astype(np.int64))
-        return self._in_parts(decode, digits, math.prod(tokens.shape[-2:]) * PATCH**2)
+        tokens = self._checked_tokens(tokens)
+        return self._in_parts(
+            decode, self.fsq.unpack(tokens), math.prod(tokens.shape[-2:]) * PATCH**2
+        )
+
+    def motions(self, frames: np.ndarray) -> np.ndarray:
+        """int64 [T - 1, 3]: how the picture moved in each step; or the player, in its lane."""
+        return self.config.lane.measure(frames) if self.config.lane else measure_motion(frames)
 
     def infer_actions(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T - 1]: the action that best explains each step, from frame t to t + 1."""
-        frames = _checked(frames, 4)
+        frames = self._checked(frames, 4)
         if frames.ndim > 4:
             return np.stack([self.infer_actions(clip) for clip in frames])
-        return self._infer(frames[None], measure_motion(frames)[None])[0]
+        return self._infer(frames[None], self.motions(frames)[None])[0]
 
     @torch.inference_mode()
     def start(
@@ -132,31 +165,17 @@ class World:
         seed: int = 0,
     ) -> Dream:
         """A dream that goes on from `context`. `past_actions` lie between the context's frames."""
-        context = _checked(context, 3)
-        if context.ndim > 5:
-            raise WorldletError(f"A context has at most one batch axis, not {_describe(context)}.")
-        clips = context.reshape((1,) * (5 - context.ndim) + context.shape)
-        given = clips.shape[1]
-        clips = clips[:, np.arange(given - CONTEXT, given).clip(0)]
-        motions = np.stack([measure_motion(clip) for clip in clips])
-        if past_actions is None or given < CONTEXT:
-            actions = self._infer(clips, motions)
-        else:
-            actions = np.zeros((len(clips), HISTORY), np.int64)
-        if past_actions is not None:
-            past = action_indices(past_actions, self.config.actions)
-            if past.shape not in ((given - 1,), (len(clips), given - 1)):
-                raise WorldletError(
-                    f"A context of {given} frames needs {given - 1} past actions, "
-                    f"not {list(past.shape)}."
-                )
-            known = min(given - 1, HISTORY)
-            actions[:, HISTORY - known :] = past[..., given - 1 - known :]
+        clips, actions = self._opening(context, past_actions)
+        motions = np.stack([self.motions(clip) for clip in clips])
         values = self.fsq.values(self._tensor(self.encode_digits(clips)))
         pixels = to_floats(clips, self.device)
         memory = Memory.of(pixels, values, self._tensor(motions), self._tensor(actions))
+        memory = memory if self.fps else memory.guessing_the_hud()  # a game's own world knows it
         seed = whole_number("seed", seed, 0)
-        return Dream(self.networks, self.config, memory, seed=seed, batched=context.ndim == 5)
+        pages = self.pages() if clips.shape[2:4] == self.config.frame_shapes[0] else None
+        return Dream(
+            self.networks, self.config, memory, pages, seed=seed, batched=np.ndim(context) == 5
+        )
 
     def rollout(
         self,
@@ -173,6 +192,15 @@ class World:
             raise WorldletError("A rollout needs a list of at least one action.")
         dream = self.start(context, past_actions=past_actions, seed=seed)
         return np.stack([dream.step(step, temperature=temperature) for step in steps.T], axis=-4)
+
+    def pages(self) -> Pages | None:
+        """The album's frames, decoded at first use."""
+        # Not cached_property: its lock, if held at a fork, would hang a GPU worker.
+        if self._pages is None and self.config.album.pages:
+            album = self.networks.album
+            held = album.held[0, 0].cpu().numpy() / 255
+            self._pages = Pages(self.decode(album.tokens()), held, self.config)
+        return self._pages
 
     @torch.inference_mode()
     def _infer(self, clips_NTHW3: np.ndarray, motions_NT3: np.ndarray) -> np.ndarray:
@@ -206,23 +234,53 @@ class World:
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.device)
 
+    def _opening(self, context: np.ndarray, past_actions: Any) -> tuple[np.ndarray, np.ndarray]:
+        """A batch of clips of exactly `context_length` frames, and the actions between those."""
+        context = self._checked(context, 3)
+        if context.ndim > 5:
+            raise WorldletError(f"A context has at most one batch axis, not {_describe(context)}.")
+        clips = context.reshape((1,) * (5 - context.ndim) + context.shape)
+        given, history = clips.shape[1], self.context_length - 1
+        clips = clips[:, np.arange(given - self.context_length, given).clip(0)]
+        if past_actions is None or given <= history:
+            actions = self.infer_actions(clips)
+        else:
+            actions = np.zeros((len(clips), history), np.int64)
+        if past_actions is not None:
+            past = action_indices(past_actions, self.config.actions)
+            if past.shape not in ((given - 1,), (len(clips), given - 1)):
+                raise WorldletError(
+                    f"A context of {given} frames needs {given - 1} past actions, "
+                    f"not {list(past.shape)}."
+                )
+            known = min(given - 1, history)
+            actions[:, history - known :] = past[..., given - 1 - known :]
+        return clips, actions
 
-def _checked(frames: np.ndarray, least_axes: int) -> np.ndarray:
-    frames = np.asarray(frames)
-    if (
-        frames.dtype != np.uint8
-        or frames.ndim < least_axes
-        or frames.shape[-1] != 3
-        or not frames.size
-    ):
-        raise WorldletError(f"Frames must be uint8 [T, H, W, 3], not {_describe(frames)}.")
-    height, width = frames.shape[-3:-1]
-    if height % PATCH or width % PATCH:
-        raise WorldletError(
-            f"Frames of {width}×{height} do not divide into patches of {PATCH}. "
-            "Resize them with world.fit(frames)."
-        )
-    return frames
+    def _checked(self, frames: np.ndarray, least_axes: int) -> np.ndarray:
+        frames = np.asarray(frames)
+        if (
+            frames.dtype != np.uint8
+            or frames.ndim < least_axes
+            or frames.shape[-1] != 3
+            or not frames.size
+        ):
+            raise WorldletError(f"Frames must be uint8 [T, H, W, 3], not {_describe(frames)}.")
+        height, width = frames.shape[-3:-1]
+        if height % self.patch_size or width % self.patch_size:
+            raise WorldletError(
+                f"Frames of {width}×{height} do not divide into patches of {self.patch_size}. "
+                "Resize them with world.fit(frames)."
+            )
+        return frames
+
+    def _checked_tokens(self, tokens: np.ndarray) -> np.ndarray:
+        tokens = np.asarray(tokens)
+        if tokens.ndim < 2 or tokens.dtype.kind not in "iu" or not tokens.size:
+            raise WorldletError(f"Tokens must be integers [T, H, W], not {_describe(tokens)}.")
+        if tokens.min() < 0 or tokens.max() >= self.fsq.vocabulary:
+            raise WorldletError(f"This world's tokens run from 0 to {self.fsq.vocabulary - 1}.")
+        return tokens.astype(np.int64)
 
 
 def _describe(array: np.ndarray) -> str:

@@ -32,6 +32,10 @@ REAL_CLIPS = Path(
     os.environ.get("REAL_CLIPS") or Path(__file__).resolve().parents[2] / "shared/clips"
 )
 
+TINYWORLDS_SAMPLES = Path(
+    os.environ.get("TINYWORLDS_SAMPLES") or REAL_CLIPS.parent / "tinyworlds-checkpoints"
+)
+
 
 def pytest_unconfigure():
     shutil.rmtree(_HOME, ignore_errors=True)
@@ -71,6 +75,13 @@ def real_clips():
     if not REAL_CLIPS.is_dir():
         pytest.skip("needs real clips, which are not ours to ship: set REAL_CLIPS")
     return REAL_CLIPS
+
+
+@pytest.fixture(scope="session")
+def tinyworlds_samples():
+    if not TINYWORLDS_SAMPLES.is_dir():
+        pytest.skip("needs checkpoints that TinyWorlds' own code saved: set TINYWORLDS_SAMPLES")
+    return TINYWORLDS_SAMPLES
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def test_each_python_snippet_runs(code, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_to_a_file(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    links = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 

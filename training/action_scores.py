@@ -12,8 +12,8 @@ def agreement(codes: np.ndarray, keys: np.ndarray) -> dict[str, float]:
     """Normalised mutual information, and the accuracy if each code stood for its best key."""
     joint = np.zeros((codes.max() + 1, keys.max() + 1))
     np.add.at(joint, (codes, keys), 1 / len(codes))
-    apart = _entropy(joint.sum(axis=0)) + _entropy(joint.sum(axis=1))
-    shared = max(0.0, apart - _entropy(joint))
+    apart = entropy(joint.sum(axis=0)) + entropy(joint.sum(axis=1))
+    shared = max(0.0, apart - entropy(joint))
     return {
         "nmi": 2 * shared / apart if apart > 1e-9 else 0,
         "accuracy": float(joint.max(axis=1).sum()),
@@ -35,5 +35,5 @@ def flow_clusters(features: np.ndarray) -> np.ndarray:
     return cv2.kmeans(features, count, None, until, 3, cv2.KMEANS_PP_CENTERS)[1].ravel()  # type: ignore[call-overload]
 
 
-def _entropy(shares: np.ndarray) -> float:
+def entropy(shares: np.ndarray) -> float:
     return float(-(shares * np.log(shares.clip(1e-12))).sum())

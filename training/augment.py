@@ -1,16 +1,78 @@
-"""Makes frames of a few games look like frames of many, for a tokenizer that meets new ones."""
+"""Alters training footage, so that the models meet what the footage alone would not show them."""
 
+import cv2
 import numpy as np
+from torch import Tensor
+
+from models.memory import CONTEXT
+from models.tokenizer import PATCH
+
+SPOILS = ("blurred", "noisy", "emptied")
+
+
+def spoil(frame: np.ndarray, how: str, amount: float, rng: np.random.Generator) -> np.ndarray:
+    """A frame gone wrong in one of the ways that dreams do. `amount` runs from 0 to 1."""
+    if how == "blurred":
+        return cv2.GaussianBlur(frame, (0, 0), 0.01 + 2.5 * amount)
+    if how == "noisy":
+        return (frame + rng.normal(0, 40 * amount, frame.shape)).clip(0, 255).astype(np.uint8)
+    field = cv2.resize(rng.random((4, 4)), frame.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    gone = field <= np.quantile(field, amount)
+    return np.where(gone[..., None], np.median(frame, axis=(0, 1)).astype(np.uint8), frame)
+
+
+def graft(
+    frames_NTHW3: Tensor, digits_NTDHW: Tensor, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Swaps a small part of some clips' contexts for the same part of another clip.
+
+    That is how a long dream goes wrong: half a paddle, a second player. The targets stay whole,
+    so the dynamics learns to mend it.
+    """
+    frames, digits = frames_NTHW3.clone(), digits_NTDHW.clone()
+    for n in np.flatnonzero(rng.random(len(frames)) < 0.3):
+        sides = rng.integers(1, 5, 2)
+        top, left = rng.integers(1 - sides, digits.shape[-2:])
+        rows, columns = (
+            slice(max(at, 0), at + s) for at, s in zip((top, left), sides, strict=True)
+        )
+        digits[n, :CONTEXT, :, rows, columns] = digits_NTDHW[n - 1, :CONTEXT, :, rows, columns]
+        rows, columns = (slice(part.start * PATCH, part.stop * PATCH) for part in (rows, columns))
+        frames[n, :CONTEXT, rows, columns] = frames_NTHW3[n - 1, :CONTEXT, rows, columns]
+    return frames, digits
+
+
+def press_in_vain(actions: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Turns a few steps of standing still into key presses that moved nothing.
+
+    Without keys, pushing against a wall looks like no key at all, and a dreamed paddle would leave
+    its court. In the open these presses are outnumbered by real moves, but not at a wall.
+    """
+    in_vain = (actions == 0) & (rng.random(actions.shape) < 0.15)
+    return np.where(in_vain, rng.integers(count, size=actions.shape), actions)
 
 
 def disguise(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Recolours, turns and collages a batch of frames, uint8 [N, H, W, 3]."""
+    """Recolours, turns and collages frames, uint8 [N, H, W, 3], so a few games look like many."""
     out = np.stack([_recolour(_turn(frame, rng), rng) for frame in frames])
     height, width = out.shape[1:3]
     for index in np.flatnonzero(rng.random(len(out)) < 0.3):
         top, bottom = np.sort(rng.integers(0, height + 1, 2))
         left, right = np.sort(rng.integers(0, width + 1, 2))
         out[index, top:bottom, left:right] = out[index - 1, top:bottom, left:right]
+    return out
+
+
+def patchwork(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Makes two frames in three of blots from two recoloured ones, and leaves the rest as they are.
+
+    The game's own shapes stay, among new edges and colours like those of a level not yet seen.
+    """
+    out = frames.copy()
+    for index in range(2 * len(frames) // 3):
+        one, other = (_recolour(_turn(frames[n], rng), rng) for n in (index, -1 - index))
+        field = cv2.resize(rng.random((7, 7)), one.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+        out[index] = np.where(field[..., None] > 0.5, one, other)
     return out
 
 

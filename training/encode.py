@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from datasets.footage import Footage
 from datasets.tokens import TokenFolder, write_shot
-from models.motion import measure_motion
 from models.world import World
 from training.material import Material
 from training.team import Team
+from utils.edges import edges
 from utils.progress import Report, silent
+
+_BLANK = 0.025  # a frame with a smaller share of edges shows little but the player
 
 
 def encode_shots(
@@ -47,7 +48,7 @@ def encode_shots(
             if shot := stored.get((source, _key(frames))):
                 folders[source].verify(shot)
             else:
-                arrays = _encode(world, material.footages[source], np.array(frames))
+                arrays = _encode(world, material, source, np.array(frames))
                 write_shot(folders[source].path, _key(frames), arrays)
         done = min(done + team.size, len(shots))
 
@@ -70,15 +71,35 @@ def _key(frames: range) -> str:
     return f"{frames.start:09d}"
 
 
-def _encode(world: World, footage: Footage, indices: np.ndarray) -> dict[str, np.ndarray]:
+def _encode(
+    world: World, material: Material, source: int, indices: np.ndarray
+) -> dict[str, np.ndarray]:
     """Entry t of `motions` and `keys` is what led into frame t."""
+    footage = material.footages[source]
     frames, keys = world.fit(footage[indices]), np.zeros_like(indices)
     if footage.actions is not None:
         keys[1:] = footage.actions[indices[:-1]]
-    motions = np.pad(measure_motion(frames), ((1, 0), (0, 0)))
+    seen = world.motions(frames)
+    motions = material.tiles.clean(frames, keys[1:], seen) if material.tiles else seen.copy()
     return {
         "digits": world.encode_digits(frames),
-        "motions": motions,
+        "motions": np.pad(_through_blanks(motions, frames), ((1, 0), (0, 0))),
+        "seen_motions": np.pad(
+            seen, ((1, 0), (0, 0))
+        ),  # what the reader of keys will have to go by
         "keys": keys,
         "frame_indices": indices,
     }
+
+
+def _through_blanks(motions: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """In an empty sky no motion can be seen. Taking the one that brings scenery back teaches the
+    dream to leave the emptiness, rather than to stand still in it for ever.
+    """
+    blank = edges(frames).mean(axis=(1, 2)) < _BLANK
+    if blank.mean() > 0.4:  # then that is just how the game looks
+        return motions
+    for t in np.flatnonzero(blank[:-2])[::-1]:
+        if motions[t + 1, 2] and not motions[t, 2]:
+            motions[t] = motions[t + 1]
+    return motions

@@ -10,7 +10,9 @@ from models.canvas import shift
 from models.motion import measure_motion
 from models.world import World
 from training.action_scores import agreement, flow_clusters, flow_features
+from training.drift import search_for
 from training.heldout import (
+    is_held_out,
     knows_game,
     recorded_actions,
     scoring_part,
@@ -25,6 +27,7 @@ from utils.progress import Report, silent
 STEPS = (1, 4, 16)
 CONTROL_STEP = 4
 LONG_DREAM = 256
+LATE_STEPS = (32, 64, 128)
 _BATCH = 10
 
 Scores = dict[str, Any]
@@ -33,6 +36,12 @@ Scores = dict[str, Any]
 class Effort(NamedTuple):
     windows: int = 100
     long_dreams: int = 8
+    last_step: int = STEPS[-1]  # below that, drift and the inferred actions are left out too
+
+    @classmethod
+    def fitting(cls, world: World) -> "Effort":
+        """In full; for a far slower world, what takes a few minutes."""
+        return cls() if world.step_cost <= 1 else cls.within(10_000 / world.step_cost)
 
     @classmethod
     def within(cls, steps: float) -> "Effort":
@@ -46,6 +55,7 @@ def evaluate(
     world: World, footage: Footage, effort: Effort | None = None, report: Report = silent
 ) -> Scores:
     """A measure that the footage is too short for is None, or is left out of `prediction`."""
+    world.require("dream")
     effort = effort or Effort()
     part, stride = scoring_part(world, footage), step_stride(world, footage)
     steps = (footage.longest_shot(part) - 1) // stride + 1 - world.context_length
@@ -54,7 +64,9 @@ def evaluate(
             f"{footage.name} is too short to score: that takes {world.context_length * stride + 1} "
             f"held-out frames without a cut, and it has {footage.longest_shot(part)}."
         )
-    length = world.context_length + max(step for step in STEPS if step <= steps)
+    length = world.context_length + max(
+        step for step in STEPS if step <= min(steps, effort.last_step)
+    )
     starts = _spread(
         footage.clip_starts(part, (length - 1) * stride + 1, moving=True), effort.windows
     )
@@ -62,25 +74,30 @@ def evaluate(
     stills = world.fit(
         footage[_spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
     )
-    prediction, control, played = _predict(world, footage, windows, report)
-    return {
+    prediction, control, played, dreams = _predict(world, footage, windows, report)
+    scores = {
         "world": world.name,
         "footage": footage.name,
         "seen_game": knows_game(world, footage),
+        "held_out": is_held_out(world, footage),
         "frames": [footage.facts.first_frame + end for end in (part.start, part.stop)],
         "windows": len(windows),
         "stride": stride,
         "bits_per_token": world.bits_per_token,
         "actions": "inferred" if recorded_actions(world, footage, starts) is None else "recorded",
         "reconstruction": {
-            "psnr": psnr(world.decode(world.encode(stills)), stills),
+            "psnr": psnr(world.decode(world.encode(stills[:, None]))[:, 0], stills),
             "thumbnail": psnr(thumbnail(stills), stills),
         },
         "prediction": prediction,
         "control": control,
-        "edge_ratio": _edge_ratio(
-            world, footage, windows, played, stills, effort.long_dreams, report
-        ),
+    }
+    if effort.last_step < STEPS[-1]:
+        return scores
+    late = _long_dreams(world, footage, windows, played, effort.long_dreams, report)
+    return scores | {
+        "edge_ratio": _edge_ratio(late.get(LONG_DREAM), stills),
+        "drift": _drift(world, footage, windows, dreams, late),
         "inferred_actions": _judge_actions(world, footage, part, stride, 20 * effort.windows),
     }
 
@@ -93,11 +110,11 @@ def _spread(candidates: np.ndarray, count: int) -> np.ndarray:
 
 def _predict(
     world: World, footage: Footage, windows: np.ndarray, report: Report
-) -> tuple[list[Scores], Scores | None, np.ndarray]:
-    """PSNR at each of STEPS, the control, and the actions of every window."""
+) -> tuple[list[Scores], Scores | None, np.ndarray, np.ndarray]:
+    """PSNR at each of STEPS, the control, and the actions and the dream of every window."""
     past, rng = world.context_length, np.random.default_rng(0)
     errors: dict[str, list[np.ndarray]] = {"psnr": [], "copy_last": [], "shift_last": []}
-    random_errors, played = [], []
+    random_errors, played, dreams = [], [], []
     for start in range(0, len(windows), _BATCH):
         report("Scoring", start / len(windows))
         indices = windows[start : start + _BATCH]
@@ -108,6 +125,7 @@ def _predict(
         played.append(actions)
         before, after = actions[:, : past - 1], actions[:, past - 1 :]
         guesses = world.rollout(context, after, past_actions=before, seed=start)
+        dreams.append(guesses)
         for name, frames in zip(
             errors, (guesses, context[:, -1:], _shifted(clips[:, past - 1 :])), strict=True
         ):
@@ -133,7 +151,7 @@ def _predict(
             "true_actions": true,
             "random_actions": random_psnr,
         }
-    return prediction, control, np.concatenate(played)
+    return prediction, control, np.concatenate(played), np.concatenate(dreams)
 
 
 def _shifted(clips: np.ndarray) -> np.ndarray:
@@ -146,19 +164,17 @@ def _shifted(clips: np.ndarray) -> np.ndarray:
     return np.stack(shifted)
 
 
-def _edge_ratio(
+def _long_dreams(
     world: World,
     footage: Footage,
     windows: np.ndarray,
     played: np.ndarray,
-    real: np.ndarray,
     count: int,
     report: Report,
-) -> Scores | None:
-    """Long dreams, each driven by the real play of one window after another."""
-    real_share = float(edges(real).mean())
-    if not count or not real_share:
-        return None
+) -> dict[int, np.ndarray]:
+    """Their frames at LATE_STEPS and the end, each driven by one window's play after another."""
+    if not count:
+        return {}
     chosen, past = _spread(np.arange(len(windows)), count), world.context_length
     keys = np.stack(
         [np.resize(np.roll(played[:, past - 1 :], -at, axis=0), LONG_DREAM) for at in chosen]
@@ -166,11 +182,37 @@ def _edge_ratio(
     dream = world.start(
         world.fit(footage[windows[chosen, :past]]), past_actions=played[chosen, : past - 1]
     )
-    for step, actions in enumerate(keys.T):
+    late = {}
+    for step, actions in enumerate(keys.T, 1):
         report("Dreaming on", step / LONG_DREAM)
         frames = dream.step(actions)
-    share = float(edges(frames).mean())
-    return {"ratio": share / real_share, "dream": share, "real": real_share, "dreams": len(chosen)}
+        if step in (*LATE_STEPS, LONG_DREAM):
+            late[step] = frames
+    return late
+
+
+def _edge_ratio(dreamed: np.ndarray | None, real: np.ndarray) -> Scores | None:
+    if dreamed is None or not (real_share := float(edges(real).mean())):
+        return None
+    share = float(edges(dreamed).mean())
+    return {"ratio": share / real_share, "dream": share, "real": real_share, "dreams": len(dreamed)}
+
+
+def _drift(
+    world: World,
+    footage: Footage,
+    windows: np.ndarray,
+    dreams: np.ndarray,
+    late: dict[int, np.ndarray],
+) -> list[Scores]:
+    """Per step, the mean distance to the nearest real frame: of the dream, and of the truth."""
+    search, own = search_for(footage), windows[:, world.context_length :]
+    stride = int(windows[0, 1] - windows[0, 0])
+    truth = np.stack([world.fit(footage[indices]) for indices in own])
+    dream, real = (search.nearest(f, own, stride).distances.mean(axis=0) for f in (dreams, truth))
+    rows = [(step, *pair) for step, pair in enumerate(zip(dream, real, strict=True), 1)]
+    rows += [(step, search.nearest(f).distances.mean(), real.mean()) for step, f in late.items()]
+    return [{"step": step, "dream": float(one), "real": float(other)} for step, one, other in rows]
 
 
 def _judge_actions(world: World, footage: Footage, part: range, stride: int, most: int) -> Scores:

@@ -41,7 +41,7 @@ class RunFolder:
         }
         asked = json.loads(json.dumps(asked))
         for name, value in asked.items():
-            if (before := self.state.get("asked", asked).get(name)) != value:
+            if (before := self.state.get("asked", asked).get(name, value)) != value:
                 named = {"footage": "other footage", "start": "another --from"}
                 change = named.get(name, f"{name} {before}, not {value}")
                 raise WorldletError(f"Cannot resume {self.path}: it was started with {change}.")

@@ -11,15 +11,28 @@ _AMPLE = 100  # held-out frames
 
 def trained_on(world: World, footage: Footage) -> bool:
     """Whether these very frames may have been in its training. When in doubt, yes."""
+    if not world.holds_out:
+        return True
     mine = footage.facts.fingerprint
     return any(s.name == footage.name or s.fingerprint == mine for s in world.config.trained_on)
 
 
 def knows_game(world: World, footage: Footage) -> bool:
     game = footage.facts.game
-    return trained_on(world, footage) or any(
+    return (world.holds_out and trained_on(world, footage)) or any(
         game and s.game == game for s in world.config.trained_on
     )
+
+
+def is_held_out(world: World, footage: Footage) -> bool:
+    """Whether the frames that it is scored on are sure to be new to it. They are not if it held
+    nothing out, or trained on another cut of the same video.
+    """
+    if not world.holds_out:
+        return False
+    facts = footage.facts
+    prints = [s.fingerprint for s in world.config.trained_on if s.name == footage.name]
+    return bool(facts.game) or all(each == facts.fingerprint for each in prints)
 
 
 def scoring_part(world: World, footage: Footage) -> range:

@@ -38,6 +38,8 @@ class Stage:
     model: nn.Module
     loss: Callable[[Batch, np.random.Generator], Losses]
     batches: Callable[[int], Iterator[Batch]]
+    ahead: bool = True  # batches may be made during the step before; not if the model makes them
+    pace: float = 1  # scales the learning rates
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def fit(
 
     If the team is interrupted, saves and raises KeyboardInterrupt.
     """
-    began, optimizers, progress = time.monotonic(), _optimizers(stage.model), Progress()
+    began, optimizers, progress = time.monotonic(), _optimizers(stage), Progress()
     if saved := team.share(checkpoint.read_bytes() if team.leads and checkpoint.exists() else b""):
         progress = load_checkpoint(saved, checkpoint, stage.model, optimizers)
     if progress.done:
@@ -82,7 +84,9 @@ def fit(
     if team.size > 1:
         objective = DistributedDataParallel(objective)
     earlier = saved_at = progress.seconds
-    batches = _prefetched(stage.batches(progress.step), team.device)
+    batches = stage.batches(progress.step)
+    if stage.ahead:
+        batches = _prefetched(batches, team.device)
     while True:
         progress.seconds = earlier + time.monotonic() - began
         if budget.steps is None:  # even with no time left, one step: each stage leaves a trace
@@ -124,16 +128,15 @@ def fit(
         progress.step += 1
 
 
-def _optimizers(model: nn.Module) -> list[torch.optim.Optimizer]:
+def _optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
     """Muon for the hidden convolutions, AdamW for inputs, outputs and everything small."""
     hidden: list[Tensor] = []
     rest: list[Tensor] = []
-    for name, weight in model.named_parameters():
-        (hidden if name.endswith(("spread.weight", "mix.weight")) else rest).append(weight)
-    return [
-        Muon(hidden, lr=0.01, weight_decay=0.01),
-        torch.optim.AdamW(rest, 2e-3, (0.9, 0.99), weight_decay=0, fused=True),
-    ]
+    for name, weight in stage.model.named_parameters():
+        if weight.requires_grad:
+            (hidden if name.endswith(("spread.weight", "mix.weight")) else rest).append(weight)
+    adam = torch.optim.AdamW(rest, 2e-3 * stage.pace, (0.9, 0.99), weight_decay=0, fused=True)
+    return [Muon(hidden, lr=0.01 * stage.pace, weight_decay=0.01), adam] if hidden else [adam]
 
 
 def _prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:

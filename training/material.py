@@ -7,7 +7,9 @@ import numpy as np
 
 from datasets.footage import Footage
 from models.actions import Code
+from models.lane import Lane
 from models.memory import CONTEXT
+from training.tiles import Tiles
 
 UNROLL = 3  # frames that the dynamics predicts in a row
 SHORTEST_SHOT = CONTEXT + UNROLL
@@ -21,6 +23,8 @@ class Material:
     ratios: Sequence[float]
     labels: bool = True  # whether recorded keys are used
     codes: dict[str, Code] = field(default_factory=dict)  # the actions where they are not
+    lane: Lane | None = None
+    tiles: Tiles | None = None
     seed: int = 0
 
     def has_keys(self, source: int) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from utils.devices import autocast
+
 
 def orthogonalize(matrix: Tensor, iterations: int = 5) -> Tensor:
     """Pushes every singular value towards 1, by Newton-Schulz iteration."""
@@ -35,7 +37,8 @@ class Muon(torch.optim.Optimizer):
                 if not self.state[weight]:
                     self.state[weight]["velocity"] = torch.zeros_like(gradient)
                 velocity = self.state[weight]["velocity"].lerp_(gradient, 1 - group["momentum"])
-                update = orthogonalize(gradient.lerp(velocity, group["momentum"]))
+                with autocast(weight.device, training=True):
+                    update = orthogonalize(gradient.lerp(velocity, group["momentum"]))
                 gain = max(1, update.shape[0] / update.shape[1]) ** 0.5
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * gain)

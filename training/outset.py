@@ -6,25 +6,28 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from datasets.footage import Footage, stride_for
-from models.actions import Code, general_codes
+from models.actions import code_space, general_codes
+from models.album import AlbumConfig
 from models.config import MAX_FRAME_SIDE, Source, WorldConfig
-from models.memory import CONTEXT
+from models.memory import CONTEXT, HISTORY
 from models.motion import VISIBLE, measure_motion
 from models.tokenizer import PATCH, TokenizerConfig
 from models.world import World
 from training.codes import learn_codes
 from training.heldout import knows_game
+from training.lanes import find_lane
 from training.material import SHORTEST_SHOT, Material
 from training.settings import SMALLEST_SIZE, Settings
+from training.tiles import find_tiles
 from utils.errors import WorldletError
 from utils.resize import resize_frames
 
 GENERAL_TOKENIZER = TokenizerConfig(digits=16, levels=8)
 _GENERAL_SHAPES = ((64, 64), (128, 128))
-_TIED_TO_ACTIONS = ("steering.head.0.", "key_reader.", "dynamics.condition.0.")
-_STEPS_TO_LEARN_CODES = 2500
+_SHOTS_TO_FIND_A_LANE = 8
 
 
 def gather_material(
@@ -42,15 +45,21 @@ def gather_material(
     )
     for source in range(len(footages)):
         _check(material, source)
-    if all(map(material.has_keys, range(len(footages)))):
-        return material
     if settings.general:
-        codes = general_codes()
-    elif start and start.config.codes and all(knows_game(start, footage) for footage in footages):
-        codes = dict(zip(start.actions, start.config.codes, strict=True))  # keys keep their meaning
-    else:
-        codes = _learned_codes(material)
-    return dataclasses.replace(material, codes=codes)
+        return dataclasses.replace(material, codes=general_codes())
+    labelled = all(map(material.has_keys, range(len(footages))))
+    known = start and start.config.fps and all(knows_game(start, each) for each in footages)
+    if start and known and start.config.codes and not labelled:  # keys keep their meaning
+        codes = dict(zip(start.actions, start.config.codes, strict=True))
+        return dataclasses.replace(material, codes=codes, lane=start.config.lane)
+    found = study_motion(material, settings.steps_to_study)
+    if start and known:
+        found = dataclasses.replace(found, lane=start.config.lane)
+    if labelled:
+        return dataclasses.replace(found, codes={})
+    if len(found.codes) == 1:
+        warnings.warn("Nothing in the footage moves one way, so no key will steer.", stacklevel=2)
+    return found
 
 
 def first_world(material: Material, settings: Settings, start: World | None, name: str) -> World:
@@ -65,6 +74,8 @@ def first_world(material: Material, settings: Settings, start: World | None, nam
             dict.fromkeys(action for names in (*keys, material.codes) for action in names)
         ),
         codes=None if keys else tuple(material.codes.values()),
+        lane=material.lane,
+        album=AlbumConfig(),
         fps=None if settings.general else max(1, round(footages[0].fps)) / material.strides[0],
         frame_shapes=shapes,
         trained_on=tuple(dict.fromkeys([*sources, *(start.config.trained_on if start else ())])),
@@ -77,11 +88,35 @@ def first_world(material: Material, settings: Settings, start: World | None, nam
         torch.default_generator.manual_seed(settings.seed)
         world = World(config, name=name)
     if start:
-        kept = start.networks.state_dict()
+        kept = start.networks.state_dict()  # its album finds no place here: one is made afterwards
         if (start.config.actions, start.config.codes) != (config.actions, config.codes):
-            kept = {k: weight for k, weight in kept.items() if not k.startswith(_TIED_TO_ACTIONS)}
+            kept = _for_other_actions(kept, start.config, config)
         world.networks.load_state_dict(kept, strict=False)
     return world
+
+
+def _for_other_actions(
+    weights: dict[str, Tensor], old: WorldConfig, new: WorldConfig
+) -> dict[str, Tensor]:
+    """Each new action starts out meaning what the likest old one did; a key, what the first did."""
+    likest = np.zeros(len(new.actions), int)
+    if old.codes and new.codes:
+        new_places, old_places = (code_space(np.array(c.codes, float)) for c in (new, old))
+        likest = np.square(new_places[:, None] - old_places).sum(axis=-1).argmin(axis=1)
+
+    def remapped(weight: Tensor, first: int, steps: int) -> Tensor:
+        """Its inputs from `first` on are the one-hot actions of so many steps."""
+        count = len(old.actions)
+        columns = (first + count * np.arange(steps)[:, None] + likest).ravel()
+        return weight[:, np.r_[:first, columns, first + steps * count : weight.shape[1]]]
+
+    kept = {name: w for name, w in weights.items() if not name.startswith("key_reader.")}
+    steering, dynamics = "steering.head.0.weight", "dynamics.condition.0.weight"
+    kept[steering] = remapped(
+        kept[steering], kept[steering].shape[1] - CONTEXT * len(old.actions), CONTEXT
+    )
+    kept[dynamics] = remapped(kept[dynamics], 0, HISTORY)
+    return kept
 
 
 def _shape(footage: Footage) -> tuple[int, int]:
@@ -113,15 +148,21 @@ def _check(material: Material, source: int) -> None:
         )
 
 
-def _learned_codes(material: Material) -> dict[str, Code]:
-    motions, steps = [], 0
+def study_motion(material: Material, steps: int) -> Material:
+    """With what about `steps` steps tell of how the game is played. The codes use no keys."""
+    shots: list[np.ndarray] = []
+    keys = []
     for source, piece in material.shots():
-        if not material.has_keys(source) and steps < _STEPS_TO_LEARN_CODES:
-            footage = material.footages[source]
-            frames = resize_frames(footage[np.array(piece)], *_shape(footage))
-            motions.append(measure_motion(frames))
-            steps += len(motions[-1])
-    codes = learn_codes(np.concatenate(motions))
-    if len(codes) == 1:
-        warnings.warn("Nothing in the footage moves one way, so no key will steer.", stacklevel=2)
-    return codes
+        if sum(map(len, shots)) >= steps:
+            break
+        footage = material.footages[source]
+        shots.append(resize_frames(footage[np.array(piece)], *_shape(footage)))
+        if footage.actions is not None:
+            keys.append(footage.actions[np.array(piece[:-1])])
+    motions, lane, tiles = [measure_motion(shot) for shot in shots], None, None
+    if len(material.footages) == 1:  # several may be several games
+        lane = find_lane(shots[:_SHOTS_TO_FIND_A_LANE], motions[:_SHOTS_TO_FIND_A_LANE])
+        if material.has_keys(0) and not lane:
+            tiles = find_tiles(shots, keys, motions, len(footage.action_names))
+    codes = learn_codes(np.concatenate(list(map(lane.measure, shots)) if lane else motions))
+    return dataclasses.replace(material, codes=codes, lane=lane, tiles=tiles)

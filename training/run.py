@@ -1,8 +1,11 @@
 """Trains a world's models one after another, sharing one budget among them."""
 
+import dataclasses
 import itertools
 import time
 import warnings
+
+import numpy as np
 
 from models.world import World
 from training.checkpoint import Progress, weights_checksum
@@ -15,13 +18,10 @@ from training.stages import actions_stage, dynamics_stage, tokenizer_stage
 from training.team import Team
 from utils.progress import Report
 
-# The share of a time budget by which each part is over. What one saves, the next may use.
-# The rest is for scoring, and the pictures.
-_OVER_BY = {"tokenizer": 0.44, "encoding": 0.52, "actions": 0.62, "dynamics": 0.9}
+_GPU_SPEED = 30  # samples per second on a GPU over those on two cores, by estimate
 SCORING_SHARE = 0.07
 _LONG_RUN = 900  # seconds; scoring never takes more than it does in a run this long
 _FRAMES_PER_STEP = 60  # under a budget of steps, more frames than this would never be drawn
-_WIDE_TOKEN_BITS = 32
 _SLOW_TO_OPEN = "Starting took over half of the time asked. Training gets half, and ends late."
 
 
@@ -44,9 +44,10 @@ def train_stages(
     total = max(total - folder.state["opening"], total / 2)
     began = noted_at = time.monotonic() - folder.state.get("seconds", 0)
 
+    over_by = _schedule(total, settings, team)
+
     def seconds_for(part: str) -> float:
-        spare = max(0, total - _LONG_RUN) * (1 - _OVER_BY["dynamics"]) if part == "dynamics" else 0
-        return began + total * _OVER_BY[part] + spare - time.monotonic()
+        return began + over_by[part] - time.monotonic()
 
     def report_and_note(doing: str, share: float | None) -> None:
         nonlocal noted_at
@@ -63,8 +64,11 @@ def train_stages(
         )
 
     progress: dict[str, Progress] = {}
-    # Wide tokens can learn colours by heart. Disguises keep them general, even when adapting.
-    train(tokenizer_stage(world, material, team, augment=world.bits_per_token > _WIDE_TOKEN_BITS))
+    stage = tokenizer_stage(world, material, team)
+    if settings.start and settings.minutes:  # a short run cannot win back what long strides undo
+        pace = float(np.interp(_worth(total, team), (60, 1800), (0.55, 1)))
+        stage = dataclasses.replace(stage, pace=pace)
+    train(stage)
 
     # Named after the tokenizer, so that no machine takes another run's tokens for this one's.
     tokens = folder.tokens / f"{weights_checksum(world.networks.tokenizer):08x}"
@@ -84,3 +88,22 @@ def train_stages(
     train(dynamics_stage(world, material, team, folders))
     team.assert_equal(weights_checksum(world.networks))
     return progress
+
+
+def _schedule(total: float, settings: Settings, team: Team) -> dict[str, float]:
+    """The second by which each part is over. What one saves, the next may use.
+
+    The tokenizer levels off first, so the more can be computed, the more goes to the dynamics.
+    """
+    on_gpu = team.device.type == "cuda"
+    worth, briefly = _worth(total, team), 0.62 if settings.start else 0.44
+    tokenizer = total * float(np.interp(worth, (60, 300, 1800), (briefly, 0.44, 0.2)))
+    encoding = tokenizer + total * (0.16 if on_gpu else 0.08)  # a GPU measures motion no faster
+    actions = encoding + total * float(np.interp(worth, (300, 1800), (0.1, 0.02)))
+    end = total - 0.1 * min(total, _LONG_RUN) * settings.scored
+    return {"tokenizer": tokenizer, "encoding": encoding, "actions": actions, "dynamics": end}
+
+
+def _worth(seconds: float, team: Team) -> float:
+    """In seconds on a CPU."""
+    return seconds * (_GPU_SPEED if team.device.type == "cuda" else 1)

@@ -2,28 +2,30 @@
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from models.world import World
+from training.checkpoint import Progress
 from training.evaluate import CONTROL_STEP, LONG_DREAM, Scores
 
 
 def score_table(scores: Scores) -> str:
     """Markdown that also reads well in a terminal."""
-    rows = [("measure", "world", "baseline"), *_rows(scores)]
+    rows = [("measure", "world", "baseline"), *score_rows(scores)]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     rows.insert(1, ("-" * widths[0], "-" * widths[1], "-" * widths[2]))
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
     first, stop = scores["frames"]
-    method = f"Frames {first} to {stop - 1}, never trained on; {scores['windows']} windows."
+    seen = "never trained on" if scores["held_out"] else "and it may have trained on these frames"
+    method = f"Frames {first} to {stop - 1}, {seen}; {scores['windows']} windows."
     if scores["actions"] == "inferred":
         method += " The actions are inferred, so they have seen the true next frame."
-    if not scores["seen_game"]:
+    if scores["held_out"] and not scores["seen_game"]:
         method += " The world has never seen this game."
     return "\n".join([*lines, "", method])
 
 
-def _rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
+def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
     found = scores["reconstruction"]
     yield "reconstruction", f"{found['psnr']:.1f} dB", f"{found['thumbnail']:.1f} dB thumbnail"
     for found in scores["prediction"]:
@@ -34,9 +36,14 @@ def _rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
     if found := scores["control"]:
         baseline = f"0 dB; random actions give {found['random_actions']:.1f} dB"
         yield f"control at step {CONTROL_STEP}", f"{found['delta_psnr']:+.1f} dB", baseline
-    if found := scores["edge_ratio"]:
+    if found := scores.get("edge_ratio"):
         yield f"edge ratio at step {LONG_DREAM}", f"{found['ratio']:.2f}", "1.00 real frames"
-    found = scores["inferred_actions"]
+    for found in scores.get("drift", ()):
+        if found["step"] in (1, 16, 64, LONG_DREAM):
+            baseline = f"{found['real']:.2f} held-out real frames"
+            yield f"drift at step {found['step']}", f"{found['dream']:.2f}", baseline
+    if not (found := scores.get("inferred_actions")):
+        return
     even = f"{1 / len(found['shares']):.0%} if all were used alike"
     yield "commonest inferred action", f"{found['largest_share']:.0%}", even
     if flow := found.get("optical_flow"):
@@ -45,6 +52,11 @@ def _rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
             f"{flow['accuracy']:.0%} optical flow, {found['commonest_key']:.0%} commonest key"
         )
         yield "accuracy on the true keys", f"{found['accuracy']:.0%}", baselines
+
+
+def step_counts(progress: Mapping[str, Progress]) -> str:
+    counts = ", ".join(f"{stage.step:,} for the {name}" for name, stage in progress.items())
+    return f"Steps: {counts}."
 
 
 def model_card(
@@ -67,7 +79,7 @@ def model_card(
         f"# {_text(world.name)}",
         (
             f"A worldlet world: {width}×{height} frames at {rate}, tokens of {world.bits_per_token}"
-            f" bits, {sum(weight.numel() for weight in world.networks.parameters()):,} parameters."
+            f" bits, {world.parameter_count:,} parameters."
         ),
         f"## Training\n\n    {' '.join(command.splitlines())}\n\n{training}",
         *(f"## Scores on {_text(each['footage'])}\n\n{score_table(each)}" for each in scores),

@@ -35,7 +35,8 @@ class Settings:
     ratios: tuple[float, ...] | None = None  # one for each footage; all alike if left out
     seed: int = 0
     general: bool = False  # for any game: wide tokens, disguised frames, fixed actions, no own rate
-    dreaming: dict[str, float] = field(default_factory=dict)  # `temperature` and `copy_bias`
+    dreaming: dict[str, float] = field(default_factory=dict)  # `temperature` and its kin, as stored
+    scored: bool = True  # whether the minutes must leave time for the scores and the pictures
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
@@ -58,6 +59,13 @@ class Settings:
         ):
             raise WorldletError(f"size must be a multiple of {PATCH}, not {self.size}.")
         whole_number("seed", self.seed, 0, 2**53)
+
+    @property
+    def steps_to_study(self) -> int:
+        """How much footage the actions are found from. A short run cannot spare long for it."""
+        if self.minutes is None:
+            return min(2500, 300 + 10 * sum(self.stage_steps or ()))
+        return min(2500, 300 + int(500 * self.minutes))
 
     @property
     def stage_steps(self) -> Steps | None:

@@ -14,7 +14,7 @@ from datasets.windows import Windows, collate
 from models.actions import nearest_code
 from models.memory import CONTEXT, HISTORY
 from models.world import World
-from training.augment import disguise
+from training.augment import disguise, graft, patchwork, press_in_vain
 from training.loop import Batch, Losses, Stage
 from training.material import UNROLL, Material
 from training.team import Team
@@ -24,7 +24,7 @@ _CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it
 _GPU_BATCH_FACTOR = 8
 
 
-def tokenizer_stage(world: World, material: Material, team: Team, *, augment: bool) -> Stage:
+def tokenizer_stage(world: World, material: Material, team: Team) -> Stage:
     tokenizer, patch = world.networks.tokenizer, world.patch_size
     chances = np.divide(material.ratios, sum(material.ratios))
     side = min(_CROP, *itertools.chain(*world.config.frame_shapes))
@@ -45,7 +45,9 @@ def tokenizer_stage(world: World, material: Material, team: Team, *, augment: bo
             rng = np.random.default_rng([material.seed, step, team.rank, 0])
             sources = rng.choice(len(chances), _batch_size(16, team), p=chances)
             frames = np.stack([crop(source, rng) for source in sources])
-            yield {"frames": torch.from_numpy(disguise(frames, rng) if augment else frames)}
+            if world.config.tokenizer.wide:  # such tokens can learn colours by heart
+                frames = (patchwork if world.fps else disguise)(frames, rng)
+            yield {"frames": torch.from_numpy(frames)}
 
     def loss(batch: Batch, _: np.random.Generator) -> Losses:
         return tokenizer.loss(to_floats(batch["frames"]))
@@ -68,7 +70,7 @@ def actions_stage(
         motions, actions = (recent(batch[name], HISTORY + 1) for name in ("motions", "actions"))
         total, logs = steering.loss(pair[:, 0], motions, actions)
         if reader is not None:
-            key_loss, key_logs = reader.loss(pair, motions[:, -2:], actions[:, -1])
+            key_loss, key_logs = reader.loss(pair, recent(batch["seen_motions"], 2), actions[:, -1])
             total, logs = total + key_loss, logs | key_logs
         return total, logs
 
@@ -83,8 +85,11 @@ def dynamics_stage(
     dynamics, tokenizer = world.networks.dynamics, world.networks.tokenizer
 
     def loss(batch: Batch, rng: np.random.Generator) -> Losses:
-        clips = to_floats(batch["frames"]), batch["digits"], batch["motions"], batch["actions"]
-        return dynamics.loss(tokenizer, *clips, rng)
+        frames, digits = batch["frames"], batch["digits"]
+        if world.fps:  # in a game never seen, what looks out of place may be the HUD
+            frames, digits = graft(frames, digits, rng)
+        clips = to_floats(frames), digits, batch["motions"], batch["actions"]
+        return dynamics.loss(tokenizer, *clips, rng, world.config.copy_bias)
 
     batches = functools.partial(clip_batches, world, material, team, folders, size=8, pixels=True)
     return Stage("dynamics", dynamics, loss, batches)
@@ -130,9 +135,13 @@ def clip_batches(
             tables[s][(pressed if material.has_keys(s) else coded)[n]]
             for n, s in enumerate(sources)
         ]
+        if world.config.lane and world.config.codes:
+            rng = np.random.default_rng([material.seed, *keys[0], 5])
+            actions = [press_in_vain(each, len(world.actions), rng) for each in actions]
         batch = {
             "digits": clips["digits"],
             "motions": motions,
+            "seen_motions": clips["seen_motions"][:, 1:],
             "actions": torch.from_numpy(np.stack(actions)),
             "frame_indices": clips["frame_indices"],
         }

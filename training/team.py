@@ -63,7 +63,13 @@ def join_team() -> Iterator[Team]:
     if team.device.type == "cuda":
         team.device = torch.device("cuda", local_rank)
         torch.cuda.set_device(team.device)
-    dist.init_process_group("nccl" if team.device.type == "cuda" else "gloo")
+    stdout = os.dup(1)
+    try:
+        os.dup2(2, 1)  # torch 2.8's gloo announces itself on stdout, which belongs to --json
+        dist.init_process_group("nccl" if team.device.type == "cuda" else "gloo")
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
     try:
         yield team
     finally:

@@ -10,13 +10,13 @@ from gradio import FileData
 
 from datasets import catalog
 from models.shelf import GENERAL_WORLD
-from ui import gpu
-from ui.calls import Choice, progress_report, run_reconstruct, run_rollout
+from ui import gpu, making
+from ui.calls import Choice, run_reconstruct, run_rollout
 from ui.files import result_path, uploaded_path
+from ui.progress import progress_report
+from ui.worlds import default_world, describe_all, find_world
 from utils.errors import WorldletError
 from workflows import tokenize as tokenizing
-from workflows.choices import default_world
-from workflows.info import describe_world
 from workflows.uploads import open_upload
 
 Summary = dict[str, Any]
@@ -30,8 +30,8 @@ def games() -> list[dict[str, Any]]:
             "title": game.title,
             "source": game.source,
             "fps": game.fps,
-            "actions": gpu.find_world(default_world(game.name)).actions,
-            "world": default_world(game.name),
+            "actions": find_world(default_world(game)).actions,
+            "world": default_world(game),
         }
         for game in catalog.games().values()
     ]
@@ -39,7 +39,7 @@ def games() -> list[dict[str, Any]]:
 
 def worlds() -> list[dict[str, Any]]:
     """The worlds: name, what each was trained on, its actions, and its rate if it has one."""
-    return [describe_world(world) for world in gpu.worlds().values()]
+    return describe_all()
 
 
 def reconstruct(
@@ -77,18 +77,28 @@ def rollout(
 
 def tokenize(video: FileData, world: str = "", request: gr.Request | None = None) -> FileData:
     """An .npz with the `tokens` of every frame of a video's first ten minutes."""
-    chosen = gpu.find_world(GENERAL_WORLD if world in ("", None) else world)
+    chosen = find_world(GENERAL_WORLD if world in ("", None) else world)
     footage = open_upload(uploaded_path(video), progress_report())
     tokenizing.tokenize(chosen, footage, file := result_path("tokens.npz"), gpu.runner_for(request))
     return _served(file)
 
 
+def create_world(
+    video: FileData, seconds: int = 30, request: gr.Request | None = None
+) -> tuple[FileData, Summary]:
+    """Trains a world on a video for `seconds`. Gives its zip, its scores before and after, and a
+    private `world` name that the other endpoints take for an hour.
+    """
+    made = making.make_from_upload(video, seconds, request)
+    return _served(made.zip), made.summary
+
+
 def add_endpoints() -> None:
-    for endpoint in (games, worlds, reconstruct, rollout, tokenize):
-        gr.api(_with_plain_errors(endpoint), api_name=endpoint.__name__)
+    for endpoint in (games, worlds, reconstruct, rollout, tokenize, create_world):
+        gr.api(with_plain_errors(endpoint), api_name=endpoint.__name__)
 
 
-def _with_plain_errors(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+def with_plain_errors(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(endpoint)
     def call(*arguments: Any) -> Any:
         try:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gradio as gr
 import numpy as np
 
 from datasets.catalog import find_game
@@ -11,10 +10,10 @@ from datasets.footage import Footage
 from datasets.opening import open_for_scoring
 from models.world import World
 from ui.files import result_path, uploaded_path
-from ui.gpu import find_world
+from ui.worlds import default_world, find_world
 from utils.progress import Report
 from workflows import reconstruct, rollout
-from workflows.choices import check_format, default_world
+from workflows.choices import check_format
 from workflows.dreaming import Dreamed
 from workflows.jobs import Runner
 from workflows.script import parse_script
@@ -32,7 +31,7 @@ class Choice(NamedTuple):
     upload: Any = None
 
     def find_world(self) -> World:
-        own = default_world("" if self.upload else find_game(self.game).name)
+        own = default_world(None if self.upload else find_game(self.game))
         return find_world(own if self.world in ("", None) else self.world)
 
     def open_footage(self, report: Report, *, few_clips: bool = False) -> Footage:
@@ -74,6 +73,7 @@ def run_rollout(
     count, fps, seed = rollout.check_request(
         choice.num_frames, choice.fps, choice.seed, rollout.MAX_STEPS
     )
+    world.require("dream")
     parse_script(actions, world.actions)  # a slip here should cost no download
     footage = choice.open_footage(report)
     plan = rollout.Rollout(world, footage, num_frames=count, fps=fps, actions=actions, seed=seed)
@@ -81,13 +81,3 @@ def run_rollout(
     frames, compared = plan.dream_whole(run, compare_actions=compare_actions)
     summary = plan.save(file := result_path(f"rollout.{suffix}"), frames)
     return Dreamt(plan, frames, compared, summary, file)
-
-
-def progress_report() -> Report:
-    """Shows on the page, and in a gradio_client job's status."""
-    progress = gr.Progress()
-
-    def report(doing: str, share: float | None) -> None:
-        progress(None if share is None else min(share, 1), desc=doing)
-
-    return report

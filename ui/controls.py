@@ -8,9 +8,12 @@ import gradio as gr
 from datasets.cache import NOMINAL_FPS
 from datasets.catalog import BUILT_IN, Game, find_game
 from datasets.footage import Footage, stride_for
-from ui import gpu, markup
-from ui.calls import Choice, progress_report
+from models.shelf import TINYWORLDS_SONIC
+from training.heldout import knows_game
+from ui import gpu, markup, worlds
+from ui.calls import Choice
 from ui.files import KEPT_SECONDS, max_upload_mb
+from ui.progress import progress_report
 from utils.errors import WorldletError
 from utils.progress import silent
 from workflows.choices import default_fps, distinct_rates
@@ -24,6 +27,16 @@ EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private"}
 Show = Callable[..., Sequence[Any]]  # (choice, runner, report, *more inputs) to the outputs' values
 
 
+def game_label(game: Game) -> str:
+    return game.title + _ORIGINS.get(game.source, "")
+
+
+def world_choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]:
+    labels = {TINYWORLDS_SONIC: "TinyWorlds' Sonic (from the Hub)"}
+    public = ((labels.get(name, name), name) for name in worlds.public_names())
+    return [("The game's own", ""), *mine, *public]
+
+
 class Controls:
     """`paced`: no rate above the world's own is offered."""
 
@@ -33,7 +46,7 @@ class Controls:
         self._paced, self._name = paced, name
         self.first = Choice(FIRST_GAME.name, frames, FIRST_GAME.fps)
         self.game = gr.Dropdown(
-            [(game.title + _ORIGINS.get(game.source, ""), game.name) for game in games],
+            [(game_label(game), game.name) for game in games],
             value=FIRST_GAME.name,
             label="Game",
             filterable=False,
@@ -50,6 +63,7 @@ class Controls:
         self.message = gr.HTML(
             js_on_load=None, elem_id=f"{self._name}-message", elem_classes="message"
         )
+        self.adapt = gr.Button("Adapt to this game", visible=False, elem_id=f"{self._name}-adapt")
         with gr.Accordion("Your own video", open=False):
             self.upload = gr.File(
                 label="Video, GIF or cache", height=170, elem_id=f"{self._name}-upload"
@@ -61,9 +75,12 @@ class Controls:
                 elem_classes="about",
             )
         with gr.Accordion("World and seed", open=False):
-            choices = [("The game's own", ""), *((name, name) for name in gpu.worlds())]
             self.world = gr.Dropdown(
-                choices, value="", label="World", filterable=False, elem_id=f"{self._name}-world"
+                world_choices(),
+                value="",
+                label="World",
+                filterable=False,
+                elem_id=f"{self._name}-world",
             )
             self.seed = gr.Number(
                 0, label="Seed", info="Picks the clips.", precision=0, elem_id=f"{self._name}-seed"
@@ -86,10 +103,11 @@ class Controls:
             choice, report = Choice(*values[:count]), progress_report()
             try:
                 results = show(choice, gpu.runner_for(request), report, *values[count:])
-                rates = self._rates(choice, choice.open_footage(report, few_clips=True))
-                return ["", gr.update(**rates), *results]
+                footage = choice.open_footage(report, few_clips=True)
+                new_to_it = gr.update(visible=not knows_game(choice.find_world(), footage))
+                return ["", gr.update(**self._rates(choice, footage)), new_to_it, *results]
             except WorldletError as error:
-                return [markup.alert(error), *[gr.skip()] * (1 + len(outputs))]
+                return [markup.alert(error), *[gr.skip()] * (2 + len(outputs))]
 
         def on_source(*values: Any) -> list[Any]:
             choice = Choice(*values)._replace(fps=None)
@@ -101,7 +119,11 @@ class Controls:
 
         shown = [self.message, self.fps]
         self.run.click(
-            on_run, [*self.inputs, *more], [*shown, *outputs], show_progress_on=outputs[0], **EVENT
+            on_run,
+            [*self.inputs, *more],
+            [*shown, self.adapt, *outputs],
+            show_progress_on=outputs[0],
+            **EVENT,
         )
         gr.on(
             self.changes,

@@ -15,7 +15,7 @@ from utils.errors import WorldletError, quoted
 from utils.files import cache_dir, writing
 
 KEPT_SECONDS = 3600
-SWEEP_SECONDS = 600
+SWEEP_SECONDS = 120
 NOT_AN_UPLOAD = (
     "The video must be a file uploaded within the last hour; a path or a URL is not taken. "
     "With gradio_client, pass handle_file('clip.mp4')."

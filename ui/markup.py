@@ -9,7 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from workflows.kept import is_private
+
 STATIC = Path(__file__).parent / "static"
+TRAINED = {True: "never trained on", False: "may have trained on"}  # by whether it was held out
 
 
 def text(value: object) -> str:
@@ -56,6 +59,11 @@ def alert(message: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def world_name(name: str) -> str:
+    """A private name is a key to the world, and has no place in a screenshot."""
+    return "your world" if is_private(name) else f"the world “{name}”"
 
 
 def device_name(device: str) -> str:

@@ -23,7 +23,7 @@ _ABOUT = {
 }
 
 
-def build(games: Sequence[Game]) -> None:
+def build(games: Sequence[Game]) -> Controls:
     with gr.Row():
         with gr.Column(scale=1, min_width=280):
             controls = Controls("reconstruct", games, frames=4, most=MAX_FRAMES, paced=False)
@@ -36,6 +36,7 @@ def build(games: Sequence[Game]) -> None:
             )
             download = gr.DownloadButton("Download the grid", first[1], size="sm")
     controls.connect(_show, [result, download])
+    return controls
 
 
 def _show(choice: Choice, run: Runner, report: Report) -> list[Any]:
@@ -49,9 +50,9 @@ def _summary(result: Reconstruction) -> str:
     shown = f"{markup.counted(clips, 'clip')} of {markup.counted(frames, 'frame')}"
     sentence = (
         f"You see {shown} at {summary['fps']:.3g} fps, from a part of {result.footage_name} that "
-        f"the world “{summary['world']}” never trained on. It turned each {patch}×{patch} patch "
-        f"into one token, {rows}×{columns} to a frame, and drew the frames again from the tokens "
-        f"alone. This ran on {markup.device_name(summary['device'])}."
+        f"{markup.world_name(summary['world'])} {markup.TRAINED[summary['held_out']]}. It turned "
+        f"each {patch}×{patch} patch into one token, {rows}×{columns} to a frame, and drew the "
+        f"frames again from the tokens alone. This ran on {markup.device_name(summary['device'])}."
     )
     bits = summary["bits_per_token"]
     headline = [

@@ -7,6 +7,7 @@ import gradio as gr
 import numpy as np
 
 from datasets.catalog import Game
+from training.drift import search_for
 from ui import markup
 from ui.calls import Choice, Dreamt, run_rollout
 from ui.controls import EVENT, Controls
@@ -29,7 +30,7 @@ _PLAYED = {
 _STRIP_FRAMES = 32
 
 
-def build(games: Sequence[Game]) -> None:
+def build(games: Sequence[Game]) -> Controls:
     with gr.Row():
         with gr.Column(scale=1, min_width=280):
             controls = Controls("rollout", games, frames=16, most=MAX_STEPS, paced=True)
@@ -70,6 +71,7 @@ def build(games: Sequence[Game]) -> None:
         trigger_mode="always_last",
         **EVENT,
     )
+    return controls
 
 
 def _script_box(choice: Choice, mode: Any) -> dict[str, Any]:
@@ -94,8 +96,9 @@ def _summary(dreamt: Dreamt) -> str:
     summary, plan = dreamt.summary, dreamt.rollout
     dreamed = markup.counted(len(dreamt.frames), "frame")
     sentence = (
-        f"The world “{summary['world']}” was shown {len(plan.context)} frames from a part of "
-        f"{plan.footage.name} that it never trained on. It dreamed the next {dreamed} at "
+        f"Here {markup.world_name(summary['world'])} was shown {len(plan.context)} frames from a "
+        f"part of {plan.footage.name} that it {markup.TRAINED[summary['held_out']]}. "
+        f"It dreamed the next {dreamed} at "
         f"{summary['fps']:.3g} fps, given only {_PLAYED[summary['action_source']]}. "
         f"This ran on {markup.device_name(summary['device'])}."
     )
@@ -131,6 +134,10 @@ def _strip(dreamt: Dreamt) -> str:
             *(markup.image(dreamt.frames[n].frame, f"Dreamed frame {n + 1}") for n in shown),
         ],
     }
+    found = search_for(plan.footage).nearest(np.stack([dreamt.frames[n].frame for n in shown]))
+    nearest = zip(plan.world.fit(plan.footage[found.indices]), shown, strict=True)
+    rows["Nearest"] = ["", *(markup.image(f, f"Real frame nearest to {n + 1}") for f, n in nearest)]
+    rows["Distance"] = ["", *(f"{distance:.2f}" for distance in found.distances)]
     if summary["action_source"] in ("script", "random"):
         rows["Played"] = words(summary["actions"])
     if summary["recorded_actions"]:
@@ -141,8 +148,9 @@ def _strip(dreamt: Dreamt) -> str:
         for name, cells in rows.items()
     )
     about = (
-        "Scroll sideways for more. Inferred is the world's guess at the real action, from the"
-        " pictures alone."
+        "Scroll sideways for more. Nearest is the frame of this footage that is most like the"
+        " dream: a close match means that it remembers, a far one that it invents or decays."
+        " Inferred is the world's guess at the real action, from the pictures alone."
     )
     return markup.section(
         "Frame by frame",

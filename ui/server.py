@@ -5,6 +5,7 @@ import gradio as gr
 from ui import gpu, markup
 from ui.files import keep_sweeping, max_upload_mb
 from ui.page import build_page
+from ui.stream import Stream
 
 _WAITING_ROOM = 256
 # Most of these threads only wait, for a download or for a core, so one slow game holds up nobody.
@@ -12,11 +13,12 @@ _THREADS = 128
 
 
 def launch() -> None:
-    gpu.load_worlds()
+    gpu.stage_worlds()
     page = build_page()
     keep_sweeping()
     # On ZeroGPU both limits would otherwise be 1.
     page.queue(max_size=_WAITING_ROOM, default_concurrency_limit=_THREADS)
+    page._queue.sleep_when_free = 0.01  # Gradio's 1 ms takes a twelfth of a core from the players
     theme = gr.themes.Base(
         primary_hue="orange",
         neutral_hue="slate",
@@ -29,5 +31,6 @@ def launch() -> None:
         max_file_size=int(max_upload_mb() * 2**20),
         max_threads=_THREADS,
         footer_links=["api", "settings"],
-        ssr_mode=False,
+        ssr_mode=False,  # its proxy would not pass on our routes
+        app_kwargs={"routes": Stream().routes()},
     )

@@ -33,8 +33,12 @@ def autocast(device: torch.device, *, training: bool = False) -> contextlib.Abst
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = training and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = training and device.type == "cpu" and cpu_has_bf16()
     return torch.autocast(device.type, torch.bfloat16) if native else contextlib.nullcontext()
+
+
+def cpu_has_bf16() -> bool:
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def describe_device(device: torch.device) -> str:
@@ -50,3 +54,10 @@ def describe_cpu() -> str:
         if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
             name = match[1]
     return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def usable_cores() -> int:
+    """A Space sees all cores of its host, and is told its own share in CPU_CORES."""
+    if (share := os.environ.get("CPU_CORES", "")).isdecimal() and int(share):
+        return int(share)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

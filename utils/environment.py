@@ -1,6 +1,6 @@
-"""The protocol that real games and dreams share, and a driver that holds random keys."""
+"""The protocol that real games and dreams share, and what drives them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,13 +13,27 @@ class Step(NamedTuple):
 
 
 class Environment(Protocol):
-    actions: tuple[str, ...]
+    @property
+    def actions(self) -> tuple[str, ...]: ...
 
     def reset(self) -> np.ndarray:
         """Starts an episode and returns its first frame."""
 
     def step(self, action: int) -> Step:
         """Plays one action. When an episode ends, the next begins by itself."""
+
+
+Driver = Callable[[np.ndarray, bool], int]  # from a frame, and whether it is a cut, to an action
+
+
+def episodes(environment: Environment, most_frames: int) -> Generator[Step, int, None]:
+    """Gives the first frame, then a step for each action sent. A long episode is given up."""
+    step, age = Step(environment.reset(), cut=True), 0
+    while True:
+        action = yield step
+        given_up = age + 1 >= most_frames
+        step = Step(environment.reset(), cut=True) if given_up else environment.step(action)
+        age = 0 if step.cut else age + 1
 
 
 def held_keys(weights: Sequence[float], seed: int) -> Iterator[int]:

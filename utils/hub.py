@@ -1,4 +1,4 @@
-"""Reading from the Hugging Face Hub, with its failures put into words."""
+"""Talking to the Hugging Face Hub, with its failures put into words."""
 
 import contextlib
 import errno
@@ -16,6 +16,7 @@ from huggingface_hub import (
     errors,
     get_hf_file_metadata,
     get_session,
+    get_token,
     hf_hub_download,
     hf_hub_url,
 )
@@ -56,6 +57,32 @@ def hub_errors(wanted: str, repo: str) -> Iterator[None]:
         raise WorldletError(f"Cannot fetch {wanted}: {reason}") from error
 
 
+def write_token() -> str:
+    if not (token := get_token()):
+        raise WorldletError("There is no Hub token. Set HF_TOKEN to one with write access.")
+    if not re.fullmatch(r"[!-~]+", token):  # the client would quote it in its complaint
+        raise WorldletError("The Hub token has a space or an odd character in it. Copy it again.")
+    return token
+
+
+@contextlib.contextmanager
+def upload_errors(repo: str) -> Iterator[None]:
+    """As `hub_errors`. The client's error is dropped whole, since its request holds the token."""
+    try:
+        yield
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        reason = {
+            400: "the Hub rejected the request. Check the name, and the hardware if you gave one.",
+            401: "the Hub does not accept the token. Set HF_TOKEN to one with write access.",
+            402: "the Hub wants a paid plan for that. For a Space, try --hardware cpu-basic.",
+            403: "the token has no write access to it, or its account may not use that hardware.",
+        }.get(status or 0) or _reason(error, repo)
+        if reason is None:
+            raise
+        raise WorldletError(f"Cannot upload to {repo}: {reason}") from None
+
+
 def _reason(error: BaseException, repo: str) -> str | None:
     kinds = {kind.__name__ for kind in type(error).__mro__}  # httpx or httpx2, by the client's age
     match error:
@@ -82,7 +109,7 @@ def _reason(error: BaseException, repo: str) -> str | None:
     if kinds & {"ConnectError", "ProxyError", "LocalEntryNotFoundError"}:
         return "the Hub cannot be reached. Check the connection, and try again."
     if kinds & {"HTTPError", "OSError"}:
-        return "the download broke off. Try again."
+        return "the transfer broke off. Try again."
     return None
 
 
@@ -119,10 +146,15 @@ def download(file: HubFile, title: str, report: Report = silent) -> Path:
         return Path(hf_hub_download(file.repo, file.name, tqdm_class=Bar, **place))  # type: ignore[call-overload]
 
 
+def list_model(repo: str) -> list[str]:
+    with hub_errors(f"the list of worlds in {repo}", repo):
+        return HfApi().list_repo_files(repo)
+
+
 def download_model(repo: str, names: Sequence[str]) -> Path:
     """The folder that holds these files of a model repo, all from one commit."""
     with hub_errors(f"the world {repo}", repo):
-        folder = Path(hf_hub_download(repo, names[0])).parent
+        folder = Path(hf_hub_download(repo, names[0])).parents[names[0].count("/")]
         for name in names[1:]:
             hf_hub_download(repo, name, revision=folder.name)
     return folder

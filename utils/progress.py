@@ -1,6 +1,8 @@
 """How long jobs tell their caller how far they are."""
 
 import contextlib
+import math
+import time
 from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
@@ -10,6 +12,19 @@ Report = Callable[[str, float | None], None]  # what is being done, and the shar
 
 def silent(doing: str, share: float | None) -> None:
     """Reports to nobody."""
+
+
+def throttled(report: Report, seconds: float = 0.25) -> Report:
+    """Passes on a few reports a second, for where each is a message to another process."""
+    last = -math.inf
+
+    def sometimes(doing: str, share: float | None) -> None:
+        nonlocal last
+        if time.monotonic() - last > seconds:
+            last = time.monotonic()
+            report(doing, share)
+
+    return sometimes
 
 
 @contextlib.contextmanager

@@ -17,27 +17,28 @@ _BT709, _LIMITED_RANGE = 1, 1
 
 @contextlib.contextmanager
 def video_writer(
-    path: Path, fps: float, *, archive: bool = False
+    path: Path, fps: float, *, archive_crf: float | None = None
 ) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that adds a frame. An `archive` is 4:4:4; browsers need 4:2:0."""
+    """Yields a function that adds a frame. An archive is 4:4:4; browsers need 4:2:0."""
     gif = path.suffix.lower() == ".gif"
     container_format, options = ("gif", {}) if gif else ("mp4", {"movflags": "+faststart"})
     with replacing(path) as partial, av.open(str(partial), "w", container_format, options) as out:
         stream: Any = out.add_stream(
             "gif" if gif else "libx264", Fraction(fps).limit_denominator(1001)
         )
-        stream.pix_fmt = "pal8" if gif else "yuv444p" if archive else "yuv420p"
-        stream.thread_count = 1  # so that the same frames give the same file on any machine
+        coder = stream.codec_context
+        coder.pix_fmt = "pal8" if gif else "yuv444p" if archive_crf else "yuv420p"
+        coder.thread_count = 1  # so that the same frames give the same file on any machine
         if not gif:
-            quality = ("7", "slower") if archive else ("14", "veryfast")
-            stream.options = dict(zip(("crf", "preset"), quality, strict=True))
-            stream.codec_context.colorspace = _BT709
-            stream.codec_context.color_range = _LIMITED_RANGE
+            exact = {"crf": str(archive_crf), "preset": "veryslow", "tune": "psnr"}
+            coder.options = exact if archive_crf else {"crf": "14", "preset": "veryfast"}
+            coder.colorspace = _BT709
+            coder.color_range = _LIMITED_RANGE
 
         def add(frame: np.ndarray) -> None:
-            picture = _with_palette(frame) if gif else _as_yuv(frame, stream.pix_fmt)
-            if not stream.codec_context.is_open:
-                stream.width, stream.height = picture.width, picture.height
+            picture = _with_palette(frame) if gif else _as_yuv(frame, coder.pix_fmt)
+            if not coder.is_open:
+                coder.width, coder.height = picture.width, picture.height
             out.mux(stream.encode(picture))
 
         yield add

@@ -7,9 +7,9 @@ from pathlib import Path
 from datasets.catalog import BUILT_IN, DEFAULT_FPS, TINYWORLDS, Game
 from datasets.footage import Footage, stride_for
 from datasets.opening import open_for_scoring, resolve
-from models.shelf import GENERAL_WORLD, shipped_worlds
+from models.shelf import GENERAL_WORLD, shelved_worlds
 from models.world import World
-from training.heldout import knows_game
+from training.heldout import is_held_out, knows_game
 from utils.errors import WorldletError, quoted, whole_number
 from utils.progress import Report, silent
 
@@ -19,7 +19,7 @@ _STRIDES = (1, 2, 3, 4, 5, 6, 10, 12, 15)
 
 
 def default_world(game: str) -> str:
-    return game if game in BUILT_IN and game in shipped_worlds() else GENERAL_WORLD
+    return game if game in shelved_worlds() else GENERAL_WORLD
 
 
 def open_pair(
@@ -37,7 +37,8 @@ def open_pair(
 
 
 def default_fps(game: str) -> int:
-    return TINYWORLDS[game].fps if game in TINYWORLDS else DEFAULT_FPS
+    row = (BUILT_IN | TINYWORLDS).get(game)
+    return row.fps if row else DEFAULT_FPS
 
 
 def check_fps(fps: object) -> float | None:
@@ -75,6 +76,8 @@ def distinct_rates(source_fps: float) -> list[int]:
 def footage_notes(world: World, footage: Footage) -> list[str]:
     """What a reader of any score on this footage should know."""
     notes = [footage.facts.warning, footage.facts.note]
-    if not knows_game(world, footage):
+    if not is_held_out(world, footage):
+        notes.append(f"The world {world.name} may have trained on these frames.")
+    elif not knows_game(world, footage):
         notes.append(f"The world {world.name} has never seen this game.")
     return [note for note in notes if note]

@@ -45,7 +45,7 @@ class Dreaming:
         inferred = self._inferred(world)
         before = self._past_actions(world, inferred)
         dream = world.start(self.read(0, past + 1), past_actions=before, seed=self.seed)
-        scripted, action = iter(self.script or ()), int(before[-1])
+        scripted, action = iter(self.script or ()), int(before[-1]) if past else 0
         for number in range(self.count):
             action = next(scripted, action)
             for step in range(past + number * self.every, past + (number + 1) * self.every):
@@ -64,7 +64,7 @@ class Dreaming:
         return world.rollout(contexts, held, past_actions=before, seed=self.seed)[:, -1]
 
     def _past_actions(self, world: World, inferred: Iterator[int]) -> np.ndarray:
-        guessed = np.array(list(itertools.islice(inferred, world.context_length - 1)))
+        guessed = np.array(list(itertools.islice(inferred, world.context_length - 1)), np.int64)
         return guessed if self.recorded is None else self.recorded[: len(guessed)]
 
     def _inferred(self, world: World) -> Iterator[int]:

@@ -13,7 +13,6 @@ from models.shelf import looks_like_world
 from models.world import World
 from utils.hub import HubFile
 from utils.progress import Report, silent
-from workflows.choices import default_world
 
 
 def describe_world(world: World) -> dict[str, Any]:
@@ -26,7 +25,7 @@ def describe_world(world: World) -> dict[str, Any]:
         "patch_size": world.patch_size,
         "bits_per_token": world.bits_per_token,
         "context_length": world.context_length,
-        "parameters": sum(weight.numel() for weight in world.networks.parameters()),
+        "parameters": world.parameter_count,
     }
 
 
@@ -43,6 +42,6 @@ def describe(name: str, report: Report = silent) -> dict[str, Any]:
     described = {"kind": "footage"} | describe_footage(
         open_footage(name, report=report).prepare(report)
     )
-    if default_world(name) == name:
+    if name in BUILT_IN:
         described["world"] = describe_world(World.from_pretrained(name))
     return described

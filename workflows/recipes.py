@@ -1,13 +1,17 @@
-"""How each shipped world is made, from recording to model card. A recipe is a row."""
+"""How each shipped model is made, from recording to model card. A recipe is a row."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from datasets.catalog import BUILT_IN
+from datasets.opening import open_footage
 from datasets.simulators import SIMULATORS
+from models.storage import WEIGHTS
 from training.settings import Settings, Steps
 from utils.errors import WorldletError, quoted
 from utils.progress import Report, silent
 from workflows.record import record
+from workflows.small_models import train_autopilot, train_embedding
 from workflows.train import train
 
 
@@ -25,36 +29,82 @@ class Recipe(NamedTuple):
     general: bool = False
 
 
+ARCADE_FRAMES = 48_000
 RECIPES = {
+    "paddles": Recipe(
+        [Recording("paddles", 40_000, 1)],
+        Steps(1500, 1000, 3000),
+        {"temperature": 0.2, "copy_bias": -10.0},
+    ),
+    "racer": Recipe(
+        [Recording("racer", 30_000, 1)],
+        Steps(2200, 2200, 2000),
+        {"temperature": 0.7, "copy_bias": -10.0},
+    ),
     "coinrun": Recipe(
-        [Recording("coinrun", 100_000, 1)],
-        Steps(8000, 3000, 7000),
-        {"temperature": 0.7, "copy_bias": -1.0},
+        [Recording("coinrun", 50_000, 1)],
+        Steps(3200, 2000, 2000),
+        {"temperature": 0.5, "copy_bias": -1.0},
+    ),
+    "crafter": Recipe(
+        [Recording("crafter", 60_000, 1)],
+        Steps(3500, 1500, 1800),
+        {"temperature": 0.3, "copy_bias": 1.5},
+    ),
+    "freedoom": Recipe(
+        [Recording("freedoom", 50_000, 1)],
+        Steps(6000, 1500, 5000),
+        {"temperature": 0.75, "copy_bias": -1.5, "recall": 0.3},
     ),
     "base": Recipe(
-        [Recording("arcade", 48_000, 1, ratio=45)]
-        + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")],
-        Steps(10_000, 3000, 4000),
-        {"temperature": 0.3, "copy_bias": 0.3},
+        [Recording("arcade", ARCADE_FRAMES, 1, ratio=45)]
+        + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
+        + [Recording(game, 2000, 2) for game in ("racer", "crafter", "freedoom")],
+        Steps(10_000, 2000, 1400),
+        {"temperature": 0.1, "copy_bias": 0.1},
         general=True,
     ),
 }
 
 
+UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
+AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "racer-autopilot": 1200}
+EMBEDDING_STEPS = 4000
+_HARDER = {"coinrun": 6, "racer": 4, "paddles": 1.5}  # their moments are the most alike
+_GAMES = [RECIPES[game].recordings[0]._replace(ratio=_HARDER.get(game, 1)) for game in BUILT_IN]
+EMBEDDING_FOOTAGE = [*_GAMES, Recording("arcade", ARCADE_FRAMES, 1, ratio=1.5)]
+
+
 def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | None:
     """Records into `out`/footage and trains into `out`/`name`. Run again, it goes on."""
+    if name in AUTOPILOT_STEPS:
+        game = name.removesuffix("-autopilot")
+        file = out / name / f"{game}.safetensors"
+        return train_autopilot(game, AUTOPILOT_STEPS[name], file, report)
+    if name == "embedding":
+        footages = [open_footage(path) for path in _recorded(EMBEDDING_FOOTAGE, out, report)]
+        ratios = tuple(each.ratio for each in EMBEDDING_FOOTAGE)
+        return train_embedding(footages, ratios, EMBEDDING_STEPS, out / name / WEIGHTS, report)
     if name not in RECIPES:
-        raise WorldletError(
-            f"There is no recipe for {quoted(name)}, only for {', '.join(RECIPES)}."
-        )
+        known = ", ".join([*RECIPES, "embedding", *AUTOPILOT_STEPS])
+        raise WorldletError(f"There is no recipe for {quoted(name)}, only for {known}.")
     recipe = RECIPES[name]
-    paths = [out / "footage" / f"{each.game}-{each.seed}.h5" for each in recipe.recordings]
-    for path, each in zip(paths, recipe.recordings, strict=True):
-        if not path.exists():
-            record(each.game, path, frames=each.frames, seed=each.seed, report=report)
     ratios = tuple(each.ratio for each in recipe.recordings)
     settings = Settings(
         steps=recipe.steps, ratios=ratios, general=recipe.general, dreaming=recipe.dreaming
     )
-    command = f"python cli.py retrain {name} --out runs"
-    return train(paths, out / name, settings, resume=True, command=command, report=report)
+    paths, command = (
+        _recorded(recipe.recordings, out, report),
+        f"python cli.py retrain {name} --out runs",
+    )
+    unseen = name if name in BUILT_IN else _recorded([UNSEEN_GAME], out, report)[0]
+    options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
+    return train(paths, out / name, settings, resume=True, **options)
+
+
+def _recorded(recordings: list[Recording], out: Path, report: Report) -> list[Path]:
+    paths = [out / "footage" / f"{each.game}-{each.seed}.h5" for each in recordings]
+    for path, each in zip(paths, recordings, strict=True):
+        if not path.exists():
+            record(each.game, path, frames=each.frames, seed=each.seed, report=report)
+    return paths

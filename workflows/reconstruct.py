@@ -8,7 +8,7 @@ import numpy as np
 
 from datasets.footage import Footage, stride_for
 from models.world import World
-from training.heldout import scoring_part
+from training.heldout import is_held_out, scoring_part
 from utils.errors import WorldletError, whole_number
 from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
 from utils.metrics import psnr, thumbnail
@@ -113,6 +113,7 @@ def reconstruct(
         "bits_per_token": world.bits_per_token,
         "world": world.name,
         "device": device,
+        "held_out": is_held_out(world, footage),
         "notes": notes,
     }
     return Reconstruction(

@@ -1,4 +1,4 @@
-"""Plays a game with random keys, and writes what it showed as a cache."""
+"""Plays a game with random keys or its autopilot, and writes what it showed as a cache."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from datasets.cache import Facts, write_cache
-from datasets.catalog import DEFAULT_FPS
 from datasets.opening import check_cache_name
 from datasets.simulators import SIMULATORS
-from utils.environment import Step, held_keys
+from utils.environment import Driver, episodes, held_keys
 from utils.errors import WorldletError, quoted, whole_number
 from utils.progress import Report, silent
 
@@ -17,7 +16,13 @@ MAX_SEED = 2**31 - 1  # Procgen's
 
 
 def record(
-    game: str, out: Path, *, frames: int = 10_000, seed: int = 0, report: Report = silent
+    game: str,
+    out: Path,
+    *,
+    frames: int = 10_000,
+    seed: int = 0,
+    driver: str = "random",
+    report: Report = silent,
 ) -> dict[str, Any]:
     """`score` in the summary is the mean reward of an episode."""
     name = game.lower()
@@ -31,29 +36,38 @@ def record(
     )
     check_cache_name(out)
     simulator = SIMULATORS[name]
+    drive = make_driver(driver, name, seed)
     environment = simulator.make(seed)
-    keys = held_keys(simulator.key_weights or [1] * len(environment.actions), seed)
-    facts = Facts(DEFAULT_FPS, action_names=environment.actions, game=name)
-    actions, reward, began = [], 0.0, 0
+    facts = Facts(simulator.fps, action_names=environment.actions, game=name)
+    actions, reward = [], 0.0
     with write_cache(out, facts) as cache:
-        cache.add(environment.reset())
+        play = episodes(environment, simulator.episode_frames)
+        cache.add((step := next(play)).frame)
         for number in range(1, frames):
-            actions.append(next(keys))
-            given_up = number - began >= simulator.episode_frames
-            step = (
-                Step(environment.reset(), cut=True) if given_up else environment.step(actions[-1])
-            )
+            actions.append(drive(step.frame, step.cut))
+            step = play.send(actions[-1])
             if step.cut:
-                facts.cuts.append(began := number)
+                facts.cuts.append(number)
             cache.add(step.frame)
             reward += step.reward
             report(f"Recording {name}", number / frames)
         facts.actions = np.array(actions)
-    episodes = len(facts.cuts) + 1
+    count = len(facts.cuts) + 1
     return {
         "game": name,
         "out": str(out),
         "frames": frames,
-        "episodes": episodes,
-        "score": reward / episodes,
+        "episodes": count,
+        "score": reward / count,
     }
+
+
+def make_driver(kind: str, game: str, seed: int) -> Driver:
+    if kind == "autopilot":
+        from models.policy import Autopilot  # random keys need no torch
+
+        return Autopilot.for_game(game, seed)
+    if kind != "random":
+        raise WorldletError(f"The driver must be random or autopilot, not {quoted(kind)}.")
+    keys = held_keys(SIMULATORS[game].key_weights, seed)
+    return lambda frame, cut: next(keys)

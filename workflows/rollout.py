@@ -10,7 +10,7 @@ import numpy as np
 
 from datasets.footage import Footage, stride_for
 from models.world import World
-from training.heldout import recorded_actions, scoring_part, step_stride
+from training.heldout import is_held_out, recorded_actions, scoring_part, step_stride
 from utils.errors import WorldletError, whole_number
 from utils.metrics import psnr
 from utils.progress import Report, silent
@@ -49,6 +49,7 @@ class Rollout:
         seed: int = 0,
     ) -> None:
         count, fps, seed = check_request(num_frames, fps, seed)
+        world.require("dream")
         script = parse_script(actions, world.actions, seed)
         self.world, self.footage, self.device = world, footage, world.device.type
         wanted = fps or default_fps(footage.facts.game)
@@ -110,6 +111,7 @@ class Rollout:
             "stride": self.stride,
             "world": self.world.name,
             "device": self.device,
+            "held_out": is_held_out(self.world, self.footage),
             "notes": self.notes,
         }
 

@@ -12,13 +12,14 @@ from datasets.footage import Footage
 from datasets.opening import open_footage
 from models.storage import CARD
 from models.world import World
+from training.album import with_album
 from training.checkpoint import Progress, weights_checksum
-from training.evaluate import Effort, evaluate
+from training.evaluate import Effort, Scores, evaluate
 from training.folder import RunFolder
 from training.heldout import step_stride
 from training.outset import first_world, gather_material
 from training.run import SCORING_SHARE, train_stages
-from training.scorecard import model_card
+from training.scorecard import model_card, step_counts
 from training.settings import Settings
 from training.team import Team, join_team, stopping_between_steps
 from utils.devices import describe_device
@@ -39,18 +40,22 @@ def train(
     *,
     resume: bool = False,
     command: str = "",
+    score_on: str | Path | None = None,
     began: float | None = None,
     report: Report = silent,
 ) -> dict[str, Any] | None:
     """Returns the run's summary; under torchrun, only the first rank does.
 
     `began` is the `time.monotonic` from which `settings.minutes` count. `command` goes on the card.
+    `score_on` is other footage to score on, in full, in the place of the held-out tenths.
     """
     began = began or time.monotonic()
     with join_team() as team:
         report = report if team.leads else silent
         folder = RunFolder(out, team, resume=resume)
         start = World.from_pretrained(settings.start) if settings.start else None
+        if start:
+            start.require("be trained further")
         footages = [
             open_footage(s, size=settings.size, report=report).prepare(report) for s in sources
         ]
@@ -64,8 +69,14 @@ def train(
             if team.leads:
                 # Stored as float16. Rounding first makes the scores those of the file.
                 world.networks.half().float()
+                world = with_album(world, material)
                 world.save(out)
-                summary = _present(world, footages, progress, settings, out, team, command, report)
+                shown = [open_footage(score_on).prepare()] if score_on else footages
+                scores = _scores(
+                    world, shown, None if score_on else _allowed(settings, progress), report
+                )
+                _draw(world, shown[0], progress, out, brief=_allowed(settings, progress) <= 5)
+                summary = _write_card(world, scores, progress, out, team, command)
                 folder.note(summary=summary)
     folder.clear_work()
     if not team.leads:
@@ -73,40 +84,48 @@ def train(
     return dict(folder.state["summary"], out=str(out), seconds=time.monotonic() - began)
 
 
-def _present(
+def _allowed(settings: Settings, progress: dict[str, Progress]) -> float:
+    """The seconds that scoring may take."""
+    spent = sum(stage.seconds for stage in progress.values())
+    return SCORING_SHARE * (60 * settings.minutes if settings.minutes else spent)
+
+
+def _scores(
+    world: World, footages: Sequence[Footage], seconds: float | None, report: Report
+) -> list[Scores]:
+    def effort(footage: Footage) -> Effort:
+        if seconds is None:
+            return Effort()
+        return Effort.within(seconds / len(footages) / _step_seconds(world, footage))
+
+    return [evaluate(world, footage, effort(footage), report) for footage in footages]
+
+
+def _draw(
+    world: World, footage: Footage, progress: dict[str, Progress], out: Path, *, brief: bool
+) -> None:
+    frames = min(4, footage.longest_shot(footage.held_out) // step_stride(world, footage))
+    curves = {name: _smoothed(stage.history) for name, stage in progress.items() if stage.history}
+    fps = world.fps and max(1, world.fps)
+    write_text(out / PICTURES[0], sheet(curves, "step"))
+    reconstruct(world, footage, num_frames=frames, fps=fps).save(out / PICTURES[1])
+    Rollout(world, footage, num_frames=8 if brief else 32, fps=fps).save(out / PICTURES[2])
+
+
+def _write_card(
     world: World,
-    footages: Sequence[Footage],
+    scores: list[Scores],
     progress: dict[str, Progress],
-    settings: Settings,
     out: Path,
     team: Team,
     command: str,
-    report: Report,
 ) -> dict[str, Any]:
     seconds = sum(stage.seconds for stage in progress.values())
-    allowed = SCORING_SHARE * (60 * settings.minutes if settings.minutes else seconds)
-    scores = []
-    for footage in footages:
-        effort = Effort.within(allowed / len(footages) / _step_seconds(world, footage))
-        scores.append(evaluate(world, footage, effort, report))
-
-    first = footages[0]
-    frames = min(4, first.longest_shot(first.held_out) // step_stride(world, first))
-    curves = {name: _smoothed(stage.history) for name, stage in progress.items() if stage.history}
-    write_text(out / PICTURES[0], sheet(curves, "step"))
-    reconstruct(world, first, num_frames=frames, fps=world.fps and max(1, world.fps)).save(
-        out / PICTURES[1]
-    )
-    Rollout(
-        world, first, num_frames=32 if allowed > 5 else 8, fps=world.fps and max(1, world.fps)
-    ).save(out / PICTURES[2])
-
     steps = {name: stage.step for name, stage in progress.items()}
     hardware = describe_device(team.device) + (
         f", in each of {team.size} processes" if team.size > 1 else ""
     )
-    counts = ", ".join(f"{count:,} for the {name}" for name, count in steps.items())
-    training = f"{seconds / 60:.1f} minutes of training on {hardware}. Steps: {counts}."
+    training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(progress)}"
     write_text(
         out / CARD, model_card(world, scores, command=command, training=training, pictures=PICTURES)
     )
@@ -123,7 +142,8 @@ def _present(
 
 def _step_seconds(world: World, footage: Footage) -> float:
     """What one dreamed frame costs here, in a small batch."""
-    dream, began = world.start(world.fit(footage[:1])[None].repeat(4, axis=0)), time.monotonic()
+    dream = world.start(world.fit(footage[:1])[None].repeat(4, axis=0))
+    began = time.monotonic()
     dream.step(0), dream.step(0)
     return (time.monotonic() - began) / 8
 

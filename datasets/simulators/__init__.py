@@ -5,7 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from datasets.simulators.arcade import Arcade
+from datasets.simulators.crafter import Crafter
+from datasets.simulators.freedoom import Freedoom
+from datasets.simulators.paddles import Paddles
 from datasets.simulators.procgen import Procgen
+from datasets.simulators.racer import Racer
 from utils.environment import Environment
 
 # Procgen's sixteenth game, jumper, is left out: it tests `base` on a game that it never saw.
@@ -31,13 +35,25 @@ _PROCGEN = [
 class Simulator(NamedTuple):
     make: Callable[[int], Environment]  # from a seed
     episode_frames: int  # after so many the driver gives up, and starts another episode
-    key_weights: tuple[float, ...] = ()  # how often the random driver picks each action
+    key_weights: tuple[float, ...]  # how often the random driver picks each action
+    fps: int = 15
 
 
 SIMULATORS = {
+    "paddles": Simulator(Paddles, 500, (1, 1, 1)),
+    "racer": Simulator(Racer, 500, (1, 1, 1)),
     "coinrun": Simulator(functools.partial(Procgen, "coinrun"), 300, (2, 2, 5, 1, 1, 3)),
+    "crafter": Simulator(Crafter, 300, (1, 2, 2, 2, 2, 1), fps=10),
+    "freedoom": Simulator(Freedoom, 500, (1, 2, 2, 3, 1.5, 1.5, 1.5)),
     "arcade": Simulator(Arcade, 300, (3, 3, 4, 1, 1, 0.5, 0.5, 0.5, 0.5)),
 } | {
-    f"procgen-{game}": Simulator(functools.partial(Procgen, game, backgrounds=True, size=64), 25)
+    f"procgen-{game}": Simulator(
+        functools.partial(Procgen, game, backgrounds=True, size=64),
+        25,
+        (1,) * (6 if game == "coinrun" else 7),
+    )
     for game in _PROCGEN
 }
+SIMULATORS["jumper"] = Simulator(
+    functools.partial(Procgen, "jumper", backgrounds=True, size=64), 300, (1, 2, 2, 1, 0, 3, 3)
+)

@@ -83,15 +83,17 @@ def test_colours_are_right_in_every_depth_range_and_matrix(tmp_path, encoding):
     assert np.abs(corners(open_footage(path)[0]) - CORNERS).max() <= 3
 
 
-def test_hdr_is_mapped_to_ordinary_colours(tmp_path):
+@pytest.mark.parametrize(("curve", "grey", "white"), [(16, 0.38, 0.58), (18, 0.38, 0.75)])
+def test_hdr_is_mapped_to_ordinary_colours(tmp_path, curve, grey, white):
+    """The signals of a grey card and of white are those of ITU-R BT.2408."""
     ramp = np.arange(0, 256, 4, dtype=np.uint8)[None, :, None].repeat(64, 0).repeat(3, 2)
-    tags = {"color_trc": 16, "color_primaries": 9}
+    tags = {"color_trc": curve, "color_primaries": 9}
     shown = open_footage(
         write_video(tmp_path / "a.mp4", [ramp] * 2, layout="yuv420p10le", tags=tags)
     )[0]
     greys = shown[32, :, 1].astype(int)
-    assert (np.diff(greys) >= -1).all() and greys[-1] > 200
-    assert np.abs(greys - ramp[0, :, 1]).max() > 20
+    assert (np.diff(greys) >= -1).all() and greys[0] < 3
+    assert 90 < greys[round(64 * grey)] < 120 and 240 < greys[round(64 * white)] < 253
 
 
 def test_pixels_that_are_not_square_are_stretched(tmp_path):

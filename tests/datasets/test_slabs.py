@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from datasets import import_footage, open_footage
-from datasets.catalog import TINYWORLDS, TINYWORLDS_REPO, games
+from datasets.catalog import BUILT_IN, TINYWORLDS, TINYWORLDS_REPO, games
 from datasets.opening import open_for_scoring
 from tests.rigs.footage import numbered, write_tinyworlds
 from tests.rigs.loopback import free_port
@@ -93,7 +93,7 @@ def test_an_owners_repo_replaces_the_hub_games_and_keeps_keys(hub, coinrun, tmp_
     ).path
     hub.files["me/games", "README.md"] = tmp_path / "a.h5"
     monkeypatch.setenv("WORLDLET_DATA_REPO", "me/games")
-    assert list(games()) == ["coinrun", "my_game"]
+    assert list(games()) == [*BUILT_IN, "my_game"]
     slab = open_for_scoring("my_game")
     assert (slab.fps, slab.facts.first_frame) == (15, 3600)
     assert np.array_equal(slab.actions, coinrun.actions[3600:3999])
@@ -104,7 +104,7 @@ def test_an_owners_folder_gives_games_too(published, tmp_path, monkeypatch):
     shutil.copy(published["sonic"], tmp_path)
     write_tinyworlds(tmp_path / "coinrun.h5", numbered(50))
     monkeypatch.setenv("WORLDLET_DATA_REPO", str(tmp_path))
-    assert list(games()) == ["coinrun", "my_coinrun", "sonic"]
+    assert list(games()) == [*BUILT_IN, "my_coinrun", "sonic"]
     assert games()["sonic"].skip == TINYWORLDS["sonic"].skip
     assert_is_held_out_end(open_for_scoring("sonic"), published["sonic"], skip=100)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from models.actions import general_codes, keys_for, nearest_code
+from models.actions import assign_keys, general_codes, nearest_code
 from models.canvas import DRAW, KEEP, MOVE, Canvas, shift, uncovered
 from models.fsq import FSQ
 from models.motion import measure_motion
@@ -39,8 +39,9 @@ def test_a_sprite_under_a_still_camera_is_told_from_a_scroll():
 
 
 def test_every_general_action_has_keys_of_its_own():
-    assert len({frozenset(keys_for(name)) for name in general_codes()}) == len(general_codes())
-    assert keys_for("up-right-fast") == ["ArrowUp", "ArrowRight", "Shift"]
+    keys = assign_keys(list(general_codes()))
+    assert len(set(map(frozenset, keys.values()))) == len(keys) and ["1"] not in keys.values()
+    assert assign_keys(["up-right-fast"])["up-right-fast"] == ["ArrowUp", "ArrowRight", "Shift"]
 
 
 def test_even_untrained_steering_obeys_an_action_that_stands_for_a_motion():

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from datasets import open_footage
+from datasets.catalog import BUILT_IN
+from models import World
 from models.motion import heading, measure_motion
 from training.evaluate import Effort, evaluate
 from utils.edges import edges
@@ -11,12 +13,23 @@ from utils.files import ASSETS
 from utils.metrics import psnr, thumbnail
 
 
-def test_coinrun_beats_its_baselines(coinrun_world, coinrun):
-    scores = evaluate(coinrun_world, coinrun, Effort(windows=30, long_dreams=0))
+@pytest.mark.parametrize("game", BUILT_IN)
+def test_each_world_beats_its_baselines(game):
+    world = World.from_pretrained(game)
+    scores = evaluate(world, open_footage(game), Effort(20, long_dreams=0, last_step=4))
     assert (scores["frames"], scores["actions"]) == ([9000, 10_000], "recorded")
-    assert scores["reconstruction"]["psnr"] >= 37
-    assert all(step["psnr"] >= step["copy_last"] + 5 for step in scores["prediction"][:2])
+    assert world.bits_per_token <= 16 and scores["reconstruction"]["psnr"] >= 32
+    assert all(step["psnr"] >= step["copy_last"] + 3 for step in scores["prediction"])
     assert scores["control"]["delta_psnr"] >= 3
+
+
+def test_on_a_long_walk_crafters_hud_and_player_stay_and_new_scenery_comes():
+    world = World.from_pretrained("crafter")
+    start = world.starts[0]
+    frames = world.rollout(start, (["right"] * 5 + ["down"] * 5 + ["left"] * 2) * 4).astype(int)
+    assert psnr(frames[-1, 49:], start[-1, 49:]) > 20
+    assert (frames[-1, 21:28, 28:35] @ [1, 0, 1] > 255).sum() > 4  # no ground is as bright
+    assert psnr(frames[-1, :49], frames[24, :49]) < 25
 
 
 def test_base_reconstructs_real_games_5_db_above_the_thumbnail(base_world, real_clips):

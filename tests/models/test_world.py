@@ -145,3 +145,10 @@ def test_a_zip_that_unpacks_past_the_limit_is_refused(tmp_path):
         archive.writestr("config.json", b" " * 2**21)
     with pytest.raises(WorldletError, match="over the limit"):
         World.from_pretrained(tmp_path / "bomb.zip")
+
+
+def test_a_source_that_was_edited_by_hand_keeps_its_name(coinrun_world, tmp_path):
+    coinrun_world.save(tmp_path)
+    _config(trained_on=[{"name": "play.mp4", "game": None, "note": "mine"}])(tmp_path)
+    (source,) = World.from_pretrained(tmp_path).config.trained_on
+    assert (source.name, source.game) == ("play.mp4", "")

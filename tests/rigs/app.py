@@ -27,7 +27,7 @@ class App(NamedTuple):
 
 
 @contextlib.contextmanager
-def running_app(folder, *, command=("app.py",), **settings):
+def running_app(folder, *, command=("app.py",), python=sys.executable, cwd=ROOT, **settings):
     port, log = free_port(), folder / "app.log"
     environment = os.environ | {
         "GRADIO_SERVER_NAME": "127.0.0.1",
@@ -38,8 +38,8 @@ def running_app(folder, *, command=("app.py",), **settings):
     }
     with log.open("w") as output:
         server = psutil.Popen(
-            [sys.executable, *command],
-            cwd=ROOT,
+            [python, *command],
+            cwd=cwd,
             env=environment,
             stdout=output,
             stderr=subprocess.STDOUT,

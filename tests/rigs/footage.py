@@ -96,7 +96,7 @@ def write_video(
             stream.set_display_rotation(*rotation[:1], hflip=rotation[1])
         for number, frame in enumerate(frames):
             if not number:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             picture = av.VideoFrame.from_ndarray(
                 np.ascontiguousarray(frame), "rgba" if frame.shape[2] == 4 else "rgb24"
             )

@@ -1,9 +1,13 @@
 """A Hub for the real huggingface_hub client, with the faults that a real one has."""
 
+import base64
 import hashlib
+import json
 import re
+import tempfile
 import threading
 from collections import Counter
+from pathlib import Path
 from urllib.parse import unquote
 
 from tests.rigs.loopback import Handler, Loopback
@@ -11,7 +15,12 @@ from tests.rigs.loopback import Handler, Loopback
 _RESOLVE = re.compile(
     r"(?P<cdn>/cdn)?(/datasets)?/(?P<repo>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<name>.+)"
 )
-_TREE = re.compile(r"/api/datasets/(?P<repo>[^/]+/[^/]+)/tree/.*")
+_TREE = re.compile(r"/api/(datasets|models|spaces)/(?P<repo>[^/]+/[^/]+)/tree/.*")
+_WRITE = re.compile(
+    r"(/api/\w+|/spaces)?/(?P<repo>[^/]+/[^/]+?)"
+    r"(\.git/info/lfs/objects)?/(?P<verb>preupload|batch|commit|hardware).*"
+)
+WRITE_TOKEN, READ_TOKEN = "hf_canWrite0123456789", "hf_onlyReads0123456789"
 
 
 class Hub(Loopback):
@@ -21,19 +30,21 @@ class Hub(Loopback):
         super().__init__(_HubHandler)
         self.files, self.faults, self.sent = {}, {}, Counter()
         self.stalling, self.go_on = threading.Event(), threading.Event()
+        self.repos, self.posts, self.store = {}, [], tempfile.TemporaryDirectory()
 
     def reset(self):
         self.go_on.set()
         self.stalling, self.go_on = threading.Event(), threading.Event()
         self.faults.clear()
         self.sent.clear()
+        self.posts.clear()
 
 
 class _HubHandler(Handler):
     def do_GET(self):
         hub = self.server
         match = _RESOLVE.fullmatch(unquote(self.path)) or _TREE.fullmatch(self.path)
-        if not match or not any(repo == match["repo"] for repo, _ in hub.files):
+        if not match or match["repo"] not in {*hub.repos, *(repo for repo, _ in hub.files)}:
             return self.reply(404, {"X-Error-Code": "RepoNotFound"})
         if match.re is _TREE:
             entries = [
@@ -61,6 +72,61 @@ class _HubHandler(Handler):
         )
 
     do_HEAD = do_GET
+
+    def do_POST(self):
+        hub, data = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        hub.posts.append(self.path)
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token != WRITE_TOKEN:  # a careless server, which repeats the token in its answer
+            return self.reply(403 if token == READ_TOKEN else 401, body={"error": f"No, {token}"})
+        if self.path == "/api/validate-yaml":
+            return self.reply(200, body={})
+        if self.path == "/api/repos/create":
+            asked = json.loads(data)
+            repo = f"{asked['organization']}/{asked['name']}"
+            status = 409 if repo in hub.repos else 200
+            hub.repos.setdefault(repo, asked)
+            return self.reply(status, body={"url": f"{hub.url}/{repo}"})
+        repo, verb = _WRITE.fullmatch(self.path).group("repo", "verb")
+        return self.reply(200, body=getattr(self, f"_{verb}")(repo, data))
+
+    def do_PUT(self):
+        data = self.rfile.read(int(self.headers["Content-Length"]))
+        self._stored(data)
+        self.reply(200)
+
+    def _stored(self, data):
+        path = Path(self.server.store.name) / hashlib.sha256(data).hexdigest()
+        path.write_bytes(data)
+        return path
+
+    def _preupload(self, repo, data):
+        modes = {True: "lfs", False: "regular"}
+        files = [
+            {"path": f["path"], "uploadMode": modes[f["size"] > 50_000], "shouldIgnore": False}
+            for f in json.loads(data)["files"]
+        ]
+        return {"files": files}
+
+    def _batch(self, repo, data):
+        upload = {"actions": {"upload": {"href": f"{self.server.url}/lfs"}}}
+        return {"objects": [each | upload for each in json.loads(data)["objects"]]}
+
+    def _commit(self, repo, data):
+        hub = self.server
+        for line in map(json.loads, data.splitlines()):
+            kind, value = line["key"], line["value"]
+            if kind == "file":
+                hub.files[repo, value["path"]] = self._stored(base64.b64decode(value["content"]))
+            elif kind == "lfsFile":
+                hub.files[repo, value["path"]] = Path(hub.store.name) / value["oid"]
+            elif kind == "deletedFile":
+                del hub.files[repo, value["path"]]
+        return {"commitUrl": f"{hub.url}/{repo}/commit/{'c' * 40}", "commitOid": "c" * 40}
+
+    def _hardware(self, repo, data):
+        flavor = self.server.repos[repo]["hardware"] = json.loads(data)["flavor"]
+        return {"stage": "BUILDING", "hardware": {"current": None, "requested": flavor}}
 
     def _send(self, path, name, fault):
         hub, size = self.server, path.stat().st_size

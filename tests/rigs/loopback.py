@@ -1,8 +1,13 @@
 """A small HTTP server on the loopback address."""
 
+import contextlib
 import json
+import queue
+import random
 import socket
+import socketserver
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -40,3 +45,43 @@ class Loopback(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         pass  # clients hang up on purpose
+
+
+class SlowLine(socketserver.ThreadingTCPServer):
+    """Passes bytes to a loopback server and back, each way `delay` seconds late, ± 15%."""
+
+    daemon_threads = True
+
+    def __init__(self, url, delay):
+        super().__init__(("127.0.0.1", 0), None)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self._port, self._delay = int(url.rpartition(":")[2]), delay
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, near, _):
+        with socket.create_connection(("127.0.0.1", self._port)) as far:
+            threading.Thread(target=self._carry, args=(near, far), daemon=True).start()
+            self._carry(far, near)
+
+    def _carry(self, source, sink):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        on_the_way = queue.Queue()
+
+        def receive():
+            with contextlib.suppress(OSError):
+                while data := source.recv(2**16):
+                    on_the_way.put(
+                        (time.monotonic() + self._delay * random.uniform(0.85, 1.15), data)
+                    )
+            on_the_way.put(None)
+
+        threading.Thread(target=receive, daemon=True).start()
+        with contextlib.suppress(OSError):
+            for due, data in iter(on_the_way.get, None):
+                time.sleep(max(0, due - time.monotonic()))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)

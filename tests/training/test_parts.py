@@ -57,7 +57,7 @@ def test_every_stage_lowers_its_loss(encoded, tmp_path):
     _, material, folders = encoded
     world = first_world(material, Settings(), None, "new")
     stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
-    for stage in (*stages, tokenizer_stage(world, material, CPU, augment=True)):
+    for stage in (*stages, tokenizer_stage(world, material, CPU)):
         losses = [
             entry["loss"] for entry in fit(stage, Budget(30), CPU, tmp_path / stage.name).history
         ]
@@ -67,7 +67,7 @@ def test_every_stage_lowers_its_loss(encoded, tmp_path):
 def test_every_stage_has_nearly_the_same_loss_in_bf16(encoded):
     world, material, folders = encoded
     stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
-    for stage in (*stages, tokenizer_stage(world, material, CPU, augment=False)):
+    for stage in (*stages, tokenizer_stage(world, material, CPU)):
         batch = next(stage.batches(0))
         plain = stage.loss(batch, np.random.default_rng(0))[0]
         with torch.autocast("cpu", torch.bfloat16):
@@ -81,7 +81,7 @@ def test_no_stage_makes_a_tensor_on_the_wrong_device(encoded):
     world = first_world(material, Settings(labels=False), None, "new")
     stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
     world.networks.to("meta")
-    for stage in (*stages, tokenizer_stage(world, material, CPU, augment=False)):
+    for stage in (*stages, tokenizer_stage(world, material, CPU)):
         batch = {name: part.to("meta") for name, part in next(stage.batches(0)).items()}
         with OneDevice():
             stage.loss(batch, np.random.default_rng(0))[0].backward()

@@ -15,8 +15,11 @@ from gradio_client.exceptions import AppError
 from PIL import Image
 
 from datasets import open_footage
+from models.shelf import SONIC_FILES, TINYWORLDS_MODELS
+from models.tinyworlds.checkpoints import PARTS, find_checkpoints
 from tests.rigs.app import ROOT
 from tests.rigs.footage import numbered, write_tinyworlds, write_video
+from tests.rigs.tinyworlds import write_checkpoints
 from ui import files
 from utils.metrics import psnr
 from workflows.uploads import open_upload
@@ -24,7 +27,8 @@ from workflows.uploads import open_upload
 
 def test_games_and_worlds_are_listed_without_the_hub(client, hub):
     games = {game["name"]: game for game in client.predict(api_name="/games")}
-    assert list(games) == ["coinrun", "pong", "sonic", "pole_position", "picodoom", "zelda"]
+    assert list(games)[:5] == ["coinrun", "paddles", "racer", "crafter", "freedoom"]
+    assert list(games)[5:] == ["pong", "sonic", "pole_position", "picodoom", "zelda"]
     assert {"name", "title", "source", "fps", "actions", "world"} == games["zelda"].keys()
     assert (games["picodoom"]["fps"], games["picodoom"]["world"], games["coinrun"]["world"]) == (
         30,
@@ -42,7 +46,8 @@ def test_games_and_worlds_are_listed_without_the_hub(client, hub):
 
 def test_only_the_promised_endpoints_are_public_with_their_defaults(client):
     endpoints = client.view_api(return_format="dict")["named_endpoints"]
-    assert set(endpoints) == {"/games", "/worlds", "/reconstruct", "/rollout", "/tokenize"}
+    names = "games worlds reconstruct rollout tokenize create_world"
+    assert set(endpoints) == {f"/{name}" for name in names.split()}
     arguments = {
         p["parameter_name"]: p["parameter_default"] for p in endpoints["/rollout"]["parameters"]
     }
@@ -139,7 +144,7 @@ def test_eight_clients_at_once_get_the_same_answers_as_one(app):
 @pytest.mark.parametrize(
     ("endpoint", "arguments", "cause"),
     [
-        ("/reconstruct", {"game": "tetris"}, "'tetris'.*coinrun, pong"),
+        ("/reconstruct", {"game": "tetris"}, "'tetris'.*coinrun, paddles"),
         ("/reconstruct", {"game": "assets/footage/coinrun.mp4"}, "Unknown game 'assets"),
         ("/reconstruct", {"game": None}, "Unknown game None"),
         ("/reconstruct", {"world": "assets/worlds/base"}, "Unknown world 'assets"),
@@ -213,3 +218,14 @@ def test_the_docs_client_snippets_run(app, video, page):
         names,
     )
     assert Path(names["video"]).stat().st_size and len(names["scores"]["psnr"]) == 16
+
+
+def test_tinyworlds_sonic_is_fetched_when_first_asked_for(client, hub, tmp_path):
+    assert client.predict(api_name="/worlds")[-1]["name"] == "tinyworlds-sonic" and not hub.sent
+    with pytest.raises(AppError, match="no repo AlmondGod/tinyworlds-models"):
+        client.predict("coinrun", world="tinyworlds-sonic", api_name="/reconstruct")
+    written = find_checkpoints(write_checkpoints(tmp_path))
+    for name, part in zip(SONIC_FILES, PARTS, strict=True):
+        hub.files[TINYWORLDS_MODELS, name] = written[part]
+    summary = client.predict("coinrun", 2, world="tinyworlds-sonic", api_name="/rollout")[1]
+    assert len(summary["psnr"]) == 2 and "may have trained on these frames" in summary["notes"][0]

@@ -1,62 +1,12 @@
 """The page, in Chromium."""
 
-import os
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.rigs.app import running_app
 from tests.rigs.footage import in_window, scrolling, write_tinyworlds, write_video
 from workflows.reconstruct import reconstruct
-
-expect.set_options(timeout=90_000)
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        names = (
-            "chromium",
-            "chromium-browser",
-            "google-chrome",
-            playwright.chromium.executable_path,
-        )
-        path = next(filter(None, map(shutil.which, names)), None)
-        if not path and not os.environ.get("CI"):
-            pytest.skip("needs Chromium: python -m playwright install chromium")
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens the page. Afterwards, no script may have failed and no other host been asked."""
-    pages, trouble = [], []
-
-    def open_page(app, width=1280, scheme="light"):
-        page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme)
-        page.set_default_timeout(90_000)
-        page.on("pageerror", trouble.append)
-        page.route(
-            lambda url: not url.startswith(app.url),
-            lambda route: (trouble.append(route.request.url), route.abort()),
-        )
-        page.goto(app.url)
-        expect(page.locator("#reconstruct-result img").first).to_be_visible()
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not trouble
 
 
 def choose(page, tab, game, frames, fps):
@@ -120,7 +70,7 @@ def test_picking_a_game_a_count_and_a_rate_gives_a_grid_and_a_playing_video(app,
     page.get_by_role("tab", name="Rollout").click()
     wait_until_playing(page, 17 / 15)
     expect(page.locator("#rollout-details th")).to_have_text(
-        ["Frame", "Real", "Dream", "Recorded", "Inferred"]
+        ["Frame", "Real", "Dream", "Nearest", "Distance", "Recorded", "Inferred"]
     )
     choose(page, "rollout", "Sonic", 9, 20)
     page.locator("#rollout-run").click()

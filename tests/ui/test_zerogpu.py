@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from gradio_client import handle_file
 from gradio_client.exceptions import AppError
 
 from tests.rigs.app import running_app
+from tests.rigs.player import Player
 from tests.rigs.zerogpu import DeviceApi
 
 pytestmark = pytest.mark.skipif(
@@ -63,6 +66,38 @@ def test_every_call_runs_in_one_forked_worker_and_asks_for_the_time_it_needs(spa
     assert int(worker["pid"]) != app.pid
 
 
+def test_a_world_is_made_on_the_gpu_while_someone_plays_and_a_warm_worker_uses_it(space, video):
+    app, api = space
+    visitor, player = app.client(), Player(app.url, "paddles")
+    visitor.predict("coinrun", api_name="/reconstruct")  # its worker forks before the world exists
+    before, workers = len(api.made("schedule")), len(api.made("allow"))
+    with player.stream() as events:
+        job, doings = visitor.submit(handle_file(video), 5, api_name="/create_world"), set()
+        while not job.done():
+            player.hold("ArrowUp")
+            assert "picture" in next(events)
+            doings |= {each.desc for each in job.status().progress_data or ()}
+    summary = job.result()[1]
+    assert "Training the tokenizer" in doings and not any("CPU" in n for n in summary["notes"])
+    assert [int(call["durationSeconds"]) for call in api.made("schedule")[before:]] in ([15], [22])
+    used = visitor.predict("coinrun", 2, world=summary["world"], api_name="/rollout")[1]
+    assert used["world"] == summary["world"] and len(api.made("schedule")) == before + 2
+    assert len(api.made("allow")) == workers + 1  # only the training needed a new worker
+
+
+def test_without_quota_a_world_is_made_on_the_cpu_at_a_lower_priority(space, video):
+    app, api = space
+    api.refusing, niceness = True, {0}
+    job = app.client().submit(handle_file(video), 5, api_name="/create_world")
+    while not job.done():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            niceness |= {child.nice() for child in psutil.Process(app.pid).children()}
+        time.sleep(0.2)
+    api.refusing = False
+    assert any("ran on the CPU" in note for note in job.result()[1]["notes"])
+    assert max(niceness) > psutil.Process(app.pid).nice()
+
+
 def test_a_mistake_costs_no_quota(space):
     app, api = space
     before = len(api.calls)
@@ -89,5 +124,5 @@ def test_weights_are_staged_for_the_gpu_and_the_cpu_has_its_own(tmp_path, client
     with rehearsal(tmp_path, "auto") as (app, api):
         api.refusing = True
         summary = app.client().predict("coinrun", 2, api_name="/rollout")[1]
-    assert int((tmp_path / "staged-bytes").read_text()) > 8e6  # both worlds, in float32
+    assert int((tmp_path / "staged-bytes").read_text()) > 8e6  # the shipped worlds, in float32
     assert summary["psnr"] == client.predict("coinrun", 2, api_name="/rollout")[1]["psnr"]

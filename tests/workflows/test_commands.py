@@ -183,6 +183,8 @@ def test_recording_without_procgen_says_what_to_install(cli, tmp_path, monkeypat
 def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
     tiny = RECIPES["base"]._replace(recordings=[Recording("arcade", 70, 1)], steps=Steps(1, 1, 1))
     monkeypatch.setitem(RECIPES, "base", tiny)
+    needs_no_procgen = Recording("racer", 600, 1)
+    monkeypatch.setattr("workflows.recipes.UNSEEN_GAME", needs_no_procgen)
     assert cli("retrain", "base", "--out", tmp_path).code == 0
     made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base"))
     assert dataclasses.replace(made, trained_on=shipped.trained_on) == shipped

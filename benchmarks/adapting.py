@@ -1,0 +1,42 @@
+"""A minute of training on the CPU, on five minutes of a game that `base` never saw."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.report import Options, Row
+from datasets import Footage, open_footage
+from models import World
+from training.evaluate import evaluate
+from training.settings import Settings
+from workflows.adapt import EFFORT, adapt, headline
+from workflows.record import record
+from workflows.train import train
+
+FRAMES, SECONDS = 5 * 60 * 15, 60
+SEEDS = (0, 1, 2)  # a held-out tenth has only a few levels, and they differ in how hard they are
+
+
+def recording(game: str, options: Options, seed: int = 0) -> Footage:
+    path = options.out / f"{game}-{seed}.h5"
+    if not path.exists():
+        record(game, path, frames=FRAMES, seed=seed)
+    return open_footage(path)
+
+
+def measure(options: Options) -> Iterator[Row]:
+    base = World.from_pretrained("base")
+    for seed in SEEDS:
+        footage = recording("jumper", options, seed)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            summary = adapt(footage, base, folder / "a", seconds=SECONDS).summary
+            train([footage.path], folder / "b", Settings(SECONDS / 60, labels=False, scored=False))
+            fresh = headline(evaluate(World.from_pretrained(folder / "b"), footage, EFFORT))
+        for figure, key in (("reconstruction", "psnr"), ("step 4", "step_psnr")):
+            before, after = summary["before"][key], summary["after"][key]
+            yield Row(
+                f"jumper, seed {seed}, {SECONDS} s: {figure}",
+                f"{after:.1f} dB, {after - before:+.2f}",
+                f"{before:.1f} dB `base`, {fresh[key]:.1f} dB from nothing",
+            )

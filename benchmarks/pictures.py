@@ -1,0 +1,100 @@
+"""Draws the manual's pictures of the models, and the README's animation, from fixed seeds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from datasets import open_footage
+from models import World
+from models.canvas import Canvas
+from models.dynamics import Dynamics
+from training.drift import search_for
+from utils.figures import labelled, save_png, stack
+from utils.files import ASSETS
+from utils.pixels import to_bytes
+from utils.resize import enlarge
+from utils.video import video_writer
+from workflows.play import Play
+from workflows.reconstruct import reconstruct
+
+DOCS = ASSETS.parent / "docs" / "pictures"
+SOURCE_COLOURS = np.array([(40, 44, 60), (70, 150, 255), (255, 140, 30)], np.uint8)
+
+
+def row(pictures: dict[str, np.ndarray], zoom: int = 3) -> np.ndarray:
+    return stack(
+        [labelled(enlarge(p, zoom), name, 13) for name, p in pictures.items()], across=True
+    )
+
+
+def rows(strips: dict[str, Sequence[np.ndarray]]) -> np.ndarray:
+    return stack([labelled(enlarge(stack(s, across=True), 2), name) for name, s in strips.items()])
+
+
+def tokenizer() -> np.ndarray:
+    result = reconstruct(World.from_pretrained("crafter"), open_footage("crafter"), num_frames=1)
+    return row({title: frames[0, 0] for title, frames in result.panels().items()})
+
+
+def actions() -> np.ndarray:
+    world = World.from_pretrained("freedoom")
+    ends = {name: world.rollout(world.starts[0], [name] * 6)[-1] for name in world.actions[:5]}
+    return row({"start": world.starts[0, -1]} | ends, 2)
+
+
+def dynamics() -> np.ndarray:
+    world = World.from_pretrained("coinrun")
+    dream = world.start(world.starts[0])
+    last = [dream.step("right-jump") for _ in range(2)][-1]
+    with (
+        mock.patch.object(Canvas, "paint", autospec=True, side_effect=Canvas.paint) as paint,
+        mock.patch.object(Dynamics, "plan", autospec=True, side_effect=Dynamics.plan) as plan,
+    ):
+        frame = dream.step("right-jump")
+    sources = SOURCE_COLOURS[paint.call_args.args[1][0, 0].numpy()]
+    shown = {"last frame": last, "moved": to_bytes(plan.call_args.args[4][0]).numpy()}
+    return row(shown | {"blue: move; orange: draw": sources, "next frame": frame})
+
+
+def search() -> np.ndarray:
+    world, footage = World.from_pretrained("coinrun"), open_footage("coinrun")
+    dreamed = world.rollout(world.starts[1], (["right"] * 6 + ["right-jump"] * 2) * 6)[7::8]
+    nearest = footage[search_for(footage).nearest(dreamed).indices]
+    return rows(
+        {"the dream, every eighth step": list(dreamed), "the nearest real frame": list(nearest)}
+    )
+
+
+def flown(game: str, steps: int) -> list[np.ndarray]:
+    play = Play(World.from_pretrained(game), open_footage(game))
+    play.steer([], autopilot=True)
+    return [play.tick() for _ in range(steps)]
+
+
+def autopilot() -> np.ndarray:
+    dream, real = np.split(np.stack(flown("racer", 48)[3::8]), 2, axis=2)
+    return rows({"the real game, every eighth step": list(real), "the dream": list(dream)})
+
+
+def animation(path: Path, steps: int = 75) -> None:
+    """All five dreams: the autopilot plays two, and the others get their held-out keys."""
+    dreams = {
+        game: [picture[:, :64] for picture in flown(game, steps)] for game in ("paddles", "racer")
+    }
+    for game in ("coinrun", "crafter", "freedoom"):
+        footage = open_footage(game)
+        assert footage.actions is not None
+        start = footage.clip_starts(footage.held_out, 4)[0]
+        keys = footage.actions[start + 3 :][:steps]
+        dreams[game] = list(World.from_pretrained(game).rollout(footage[start : start + 4], keys))
+    with video_writer(path, 15) as add:
+        for frames in zip(*dreams.values(), strict=True):
+            add(stack(frames, across=True))
+
+
+if __name__ == "__main__":
+    for draw in (tokenizer, actions, dynamics, search, autopilot):
+        save_png(DOCS / f"{draw.__name__}.png", draw())
+    animation(ASSETS / "pictures" / "play.gif")

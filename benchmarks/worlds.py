@@ -1,0 +1,22 @@
+"""Each built-in world on the held-out tenth of its shipped footage, with its contact sheet."""
+
+from collections.abc import Iterator
+
+from benchmarks.report import Options, Row
+from benchmarks.sheets import contact_sheet
+from datasets import open_footage
+from datasets.catalog import BUILT_IN
+from models import World
+from training.evaluate import evaluate
+from training.scorecard import score_rows
+
+STEPS = (1, 4, 16, 32, 64, 96, 128, 192, 256)
+
+
+def measure(options: Options) -> Iterator[Row]:
+    for game in BUILT_IN:
+        world, footage = World.from_pretrained(game), open_footage(game)
+        for figure, measured, baseline in score_rows(evaluate(world, footage)):
+            yield Row(f"{game}: {figure}", measured, baseline)
+        keys = ("up", "down") if game == "paddles" else ("left", "right")
+        contact_sheet(world, footage, STEPS, keys, options.out / f"{game}.png")

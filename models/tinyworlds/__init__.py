@@ -1,0 +1,1 @@
+"""Runs the checkpoints of TinyWorlds (github.com/AlmondGod/tinyworlds) behind `World`."""

@@ -1,0 +1,48 @@
+import sys
+
+import numpy as np
+import pytest
+
+from datasets import open_footage
+from datasets.catalog import BUILT_IN
+from datasets.simulators import SIMULATORS
+from utils.files import ASSETS
+from utils.metrics import psnr
+
+PACKAGES = {"coinrun": "procgen", "crafter": "crafter", "freedoom": "vizdoom"}
+
+
+@pytest.mark.parametrize("game", BUILT_IN)
+def test_each_game_ships_ten_thousand_frames_with_keys_and_a_notice(game):
+    footage = open_footage(game)
+    assert footage.shape == (10_000, 64, 64, 3) and footage.fps == BUILT_IN[game].fps
+    assert set(footage.actions) == set(range(len(footage.action_names)))
+    assert any(game in notice.read_text("utf-8") for notice in (ASSETS / "licences").iterdir())
+
+
+@pytest.mark.parametrize("game", ["paddles", "racer", "freedoom"])
+def test_the_shipped_footage_is_what_seed_0_records(cli, game, tmp_path, monkeypatch):
+    if game in PACKAGES:
+        pytest.importorskip(PACKAGES[game])
+    monkeypatch.chdir(tmp_path)
+    assert cli("record", game, "a.h5", "--frames", 520).code == 0
+    fresh, shipped = open_footage("a.h5"), open_footage(game)
+    assert np.array_equal(fresh.actions, shipped.actions[:519]) and fresh.cuts == shipped.cuts[:1]
+    assert psnr(fresh[:], shipped[:520]) > 43
+    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+
+
+def test_crafter_walks_a_tile_a_step():
+    pytest.importorskip("crafter")
+    game = SIMULATORS["crafter"].make(0)
+    before, after = game.reset(), game.step(game.actions.index("right")).frame
+    assert (before[:21, 7:63] == after[:21, :56]).mean() > 0.9 > (before == after).mean() - 0.1
+
+
+@pytest.mark.parametrize(("game", "package"), PACKAGES.items())
+def test_record_without_the_games_package_says_what_to_install(
+    cli, game, package, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, package, None)
+    refusal = cli("record", game, tmp_path / "a.h5").refusal
+    assert "pip install" in refusal and package in refusal and not list(tmp_path.iterdir())

@@ -1,0 +1,151 @@
+"""The Play tab in Chromium, and its routes without one."""
+
+import io
+
+import av
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.rigs.browser import open_play
+from tests.rigs.player import Player, Refused
+
+# The mean row of the cyan pixels at the left of a canvas.
+PADDLE = """(id) => {
+    const { data } = document.getElementById(id).getContext("2d").getImageData(0, 0, 8, 64);
+    const rows = [];
+    for (let n = 0; n < 512; n++) if (data[4 * n + 1] > 150 && data[4 * n] < 130) rows.push(n >> 3);
+    return rows.reduce((sum, row) => sum + row, 0) / rows.length;
+}"""
+HIDE = """() => {
+    Object.defineProperty(document, "hidden", { value: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+}"""
+
+
+def wait_for_paddles(page, condition):
+    for canvas in ("screen", "real-screen"):
+        page.wait_for_function(f"({PADDLE})('{canvas}') {condition}")
+
+
+def test_holding_a_key_moves_the_dreamed_paddle_and_not_the_page(app, visit):
+    page = visit(app)
+    page.set_viewport_size({"width": 1280, "height": 500})
+    open_play(page, None)
+    expect(page.locator("#play-legend")).to_have_text("↑up↓down")
+    page.click("#play-start")
+    scrolled = page.evaluate("scrollY")
+    for key, condition in (("ArrowUp", "< 14"), ("ArrowDown", "> 49")):
+        page.keyboard.down(key)
+        wait_for_paddles(page, condition)
+        page.keyboard.up(key)
+    assert page.evaluate("scrollY") == scrolled
+    expect(page.locator("#play-rate")).to_contain_text("of 15 frames a second")
+    page.click("#play-pause")
+    with page.expect_download() as download:
+        page.click("#play-save")
+    with av.open(download.value.path()) as video:
+        assert 19 < video.streams.video[0].frames <= 150 and video.streams.video[0].width == 768
+
+
+def test_a_finger_on_a_button_moves_it_too(app, visit):
+    page = visit(app, width=390, has_touch=True)
+    open_play(page, None)
+    touch = page.context.new_cdp_session(page)
+    for key, condition in (("ArrowDown", "> 49"), ("ArrowUp", "< 14")):
+        button = page.locator(f".pad [data-key={key}]")
+        button.scroll_into_view_if_needed()
+        box = button.bounding_box()
+        finger = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        touch.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [finger]})
+        wait_for_paddles(page, condition)
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_autopilot_plays_and_a_new_start_keeps_it(app, visit):
+    page = visit(app)
+    open_play(page, None, "Racer")
+    page.check("#play-autopilot")
+    page.click("#play-start")
+    with page.expect_response("**/play/open"):
+        page.click("#play-restart")
+    for action in ("left", "right"):
+        page.wait_for_function(
+            f"document.querySelector('#play-action').innerText.includes('{action}')"
+        )
+    page.locator("#play-world input").click()
+    page.get_by_role("option", name="Crafter").click()
+    expect(page.locator("#play-legend")).to_contain_text("Space")
+    expect(page.locator("#play-autopilot")).to_be_hidden()
+
+
+@pytest.mark.parametrize("leaving", ["closed", "hidden", "another tab"])
+def test_one_player_too_many_is_told_to_wait_until_a_page_goes(app, visit, leaving):
+    page, sitting, waiting = visit(app), Player(app.url, "paddles"), Player(app.url, "paddles")
+    open_play(page, None)
+    page.click("#play-start")
+    expect(page.locator("#play-rate")).to_contain_text("frames a second")
+    with sitting.stream() as events:
+        next(events)
+        assert "Every seat is taken" in waiting.first_event()["stopped"]
+        if leaving == "closed":
+            page.close()
+        elif leaving == "hidden":
+            page.evaluate(HIDE)
+        else:
+            page.get_by_role("tab", name="Rollout").click()
+        for _ in range(100):
+            assert "picture" in next(events)
+            if "picture" in waiting.first_event():
+                return
+            if not page.is_closed():
+                page.wait_for_timeout(100)
+    pytest.fail("the seat was never freed")
+
+
+def test_keys_win_no_extra_frames_in_a_slow_world(app):
+    player, dues = Player(app.url, "crafter"), []
+    with player.stream() as events:
+        for number in range(30):
+            player.hold(["ArrowLeft", "ArrowRight"][number % 2])
+            dues.append(next(events)["due"])
+    assert dues[-1] - dues[0] >= 100 * (len(dues) - 2) - 1
+
+
+def test_a_stream_that_hears_nothing_ends_by_itself(app):
+    with Player(app.url, "paddles").stream(silent=True) as events:
+        assert "heard nothing" in list(events)[-1]["stopped"]
+
+
+@pytest.mark.parametrize("choice", ["coinrun", "freedoom", "base", "pole_position"])
+def test_every_kind_of_world_can_be_played(app, choice):
+    player = Player(app.url, choice)
+    player.hold("ArrowRight", temperature=0.2)
+    assert player.first_event()["action"] == "right"
+    with av.open(io.BytesIO(player.ask(f"{player.ticket}/clip"))) as video:
+        assert np.ptp(next(video.decode()).to_ndarray()) > 50
+
+
+def test_bad_requests_are_named_and_the_game_goes_on(app):
+    player = Player(app.url, "coinrun")
+    keys = f"{player.ticket}/keys"
+    for path, body, cause in [
+        (keys, {"order": 1, "keys": ["F13"]}, "Unknown key 'F13'.*ArrowLeft"),
+        (keys, {"order": 1, "keys": [["x"]]}, "Unknown key"),
+        (keys, {"order": 1, "keys": "ArrowUp"}, "must be a list"),
+        (keys, {"order": 1, "keys": [], "temperature": 9}, "temperature.*9"),
+        (keys, {"order": 1, "keys": [], "autopilot": True}, "paddles and racer"),
+        (keys, b"[1", "JSON object"),
+        (keys, b" " * 5000, "at most 4096"),
+        (f"{'0' * 32}/keys", {"order": 1, "keys": []}, "has ended"),
+        (f"{'0' * 32}/clip", None, "has ended"),
+        ("open", {"choice": "assets/worlds/base"}, "Unknown world"),
+        ("open", {"choice": f"made-{'0' * 32}"}, "deleted after 60 minutes"),
+        ("open", {"choice": "racer", "seed": -1}, "seed"),
+    ]:
+        with pytest.raises(Refused, match=cause):
+            player.ask(path, body)
+    player.ask(keys, {"order": 5, "keys": ["ArrowLeft"]})
+    player.ask(keys, {"order": 4, "keys": ["ArrowRight"]})  # sent earlier, and overtaken
+    assert player.first_event()["action"] == "left"

@@ -1,0 +1,124 @@
+import dataclasses
+import os
+import shutil
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from datasets import open_footage
+from datasets.catalog import TINYWORLDS
+from models import World
+from models.album import AlbumConfig
+from ui import files, worlds
+from utils.errors import WorldletError
+from workflows import adapt, kept
+
+
+@pytest.fixture(scope="module")
+def footage():
+    return open_footage("paddles", end=700)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_windows():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(adapt, "EFFORT", adapt.EFFORT._replace(windows=6))
+        yield
+
+
+def handing_over(world):
+    """A trainer whose result is known."""
+
+    def train(training, report):
+        world.save(training.folder / "trained")
+        (training.folder / "training.txt").write_text("Copied.")
+        return ""
+
+    return train
+
+
+@pytest.fixture(scope="module")
+def outcomes(footage, base_world, coinrun_world, tmp_path_factory):
+    folder, results = tmp_path_factory.mktemp("adapted"), {}
+    for name, world in (("better", World.from_pretrained("paddles")), ("worse", coinrun_world)):
+        train = handing_over(world)
+        results[name] = adapt.adapt(footage, base_world, folder / name, seconds=5, train=train)
+    return results
+
+
+def test_a_better_result_is_kept_and_a_worse_one_gives_the_start_back(outcomes, base_world):
+    better, worse = outcomes["better"], outcomes["worse"]
+    assert better.summary["improved"] and better.world.actions == ["none", "up", "down"]
+    assert not worse.summary["improved"] and worse.summary["after"] == worse.summary["before"]
+    assert "the start is kept" in worse.summary["notes"][-1]
+    stored = World.from_pretrained(worse.world.place)
+    assert all(map(torch.equal, stored.networks.parameters(), base_world.networks.parameters()))
+    assert {path.name for path in worse.world.place.iterdir()} == {
+        "README.md",
+        "config.json",
+        "model.safetensors",
+        "scores.json",
+    }
+
+
+def test_a_hub_games_best_world_becomes_its_default_and_a_worse_one_does_not(outcomes, empty_cache):
+    pong, (worse, better) = (
+        TINYWORLDS["pong"],
+        (outcomes[n].world.place for n in ("worse", "better")),
+    )
+    assert worlds.default_world(pong) == "base"
+    assert [kept.offer_as_best(pong, folder) for folder in (worse, better, worse)] == [
+        True,
+        True,
+        False,
+    ]
+    assert worlds.find_world(worlds.default_world(pong)).actions == ["none", "up", "down"]
+    assert worlds.default_world(TINYWORLDS["sonic"]) == "base"
+
+
+def test_a_failed_training_leaves_nothing(footage, base_world, tmp_path):
+    def fail(training, report):
+        raise WorldletError("No luck.")
+
+    with pytest.raises(WorldletError, match="No luck"):
+        adapt.adapt(footage, base_world, tmp_path / "world", seconds=5, train=fail)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_uploaded_world_is_deleted_in_time(outcomes, tmp_path, empty_cache):
+    adapt.write_zip(outcomes["better"].world.place, tmp_path / "world.zip")
+    name = kept.keep_upload(tmp_path / "world.zip")
+    assert worlds.find_world(name).name == name
+    os.utime(kept.private_folder(name), (time.time() - files.KEPT_SECONDS - 1,) * 2)
+    files.sweep()
+    with pytest.raises(WorldletError, match="That world is gone"):
+        worlds.find_world(name)
+
+
+@pytest.mark.parametrize(
+    ("entry", "megabytes", "cause"),
+    [
+        ("notes.txt", 0, "no config.json"),
+        ("/etc/config.json", 0, "climbs out"),
+        ("a\\..\\..\\x", 0, "climbs out"),
+        ("padding", 201, "limit of 200 MB"),
+    ],
+)
+def test_a_zip_that_is_no_world_is_refused(tmp_path, empty_cache, entry, megabytes, cause):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(zipfile.ZipInfo(entry), bytes(megabytes << 20), zipfile.ZIP_DEFLATED, 1)
+    with pytest.raises(WorldletError, match=cause):
+        kept.keep_upload(tmp_path / "a.zip")
+    assert not empty_cache.exists()
+
+
+def test_a_world_too_heavy_for_a_shared_server_is_refused(coinrun_world, tmp_path):
+    config = dataclasses.replace(
+        coinrun_world.config, frame_shapes=((512, 512),), album=AlbumConfig()
+    )
+    World(config).save(tmp_path / "large")
+    with pytest.raises(WorldletError, match="8 times as heavy"):
+        kept.keep_upload(Path(shutil.make_archive(tmp_path / "large", "zip", tmp_path / "large")))

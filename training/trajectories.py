@@ -1,0 +1,44 @@
+"""Play as [time, environment], dealt into minibatches of whole trajectories."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from utils.axes import remove_dim
+from utils.errors import WorldletError, whole_number
+
+
+def check_groups(environments: int, groups: int) -> None:
+    whole_number("The number of minibatches", groups, 1)
+    if environments < groups:
+        raise WorldletError(
+            f"{environments} environments cannot fill {groups} minibatches, as each holds whole "
+            f"trajectories. Use at least {groups} environments, "
+            f"or at most {environments} minibatches."
+        )
+
+
+def minibatches(
+    steps: dict[str, Tensor], hidden_NH: Tensor, groups: int, rng: np.random.Generator
+) -> Iterator[dict[str, Tensor]]:
+    """Exactly `groups` of near-equal size. Each of `steps` comes flattened, time first; `hidden`
+    is each environment's state before its first step.
+    """
+    check_groups(len(hidden_NH), groups)
+    for members in map(torch.from_numpy, np.array_split(rng.permutation(len(hidden_NH)), groups)):
+        flat = {name: remove_dim(array_TN[:, members], 1) for name, array_TN in steps.items()}
+        yield flat | {"hidden": hidden_NH[members]}
+
+
+def advantages(
+    rewards_TN: Tensor, values_TN: Tensor, masks_TN: Tensor, discount: float, smoothing: float
+) -> Tensor:
+    """Generalised advantage estimates. Values and masks run one step beyond the rewards."""
+    estimates, running = torch.zeros_like(rewards_TN), torch.zeros_like(rewards_TN[0])
+    for t in reversed(range(len(rewards_TN))):
+        goes_on = discount * masks_TN[t + 1]
+        surprise = rewards_TN[t] + goes_on * values_TN[t + 1] - values_TN[t]
+        estimates[t] = running = surprise + smoothing * goes_on * running
+    return estimates

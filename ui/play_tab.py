@@ -1,0 +1,44 @@
+"""The Play tab. Gradio holds only the picker; the rest is static/play.js and ui/stream.py."""
+
+from collections.abc import Sequence
+
+import gradio as gr
+
+from datasets.catalog import BUILT_IN
+from models.shelf import GENERAL_WORLD
+from ui import markup, worlds
+from ui.controls import EVENT, game_label
+
+FIRST = "paddles"
+# The tab's script is not there until the tab has been shown, so the choice waits in a variable.
+CHOOSE = (
+    "choice => { window.worldletChoice = choice; dispatchEvent(new Event('worldlet-choice')); }"
+)
+
+
+def choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]:
+    games = worlds.offered_games()
+    others = [name for name, world in worlds.loaded.items() if name not in games and world.playable]
+    labels = {GENERAL_WORLD: "A made-up game, in the general world"}
+    return [
+        *mine,
+        *((game_label(game), name) for name, game in games.items() if name in BUILT_IN),
+        *((labels.get(name, name), name) for name in others),
+        *((game_label(game), name) for name, game in games.items() if name not in BUILT_IN),
+    ]
+
+
+def build() -> gr.Dropdown:
+    picker = gr.Dropdown(
+        choices(),
+        value=FIRST,
+        label="World",
+        info="Every frame after the first is dreamed, on the CPU. It spends no GPU quota.",
+        filterable=False,
+        elem_id="play-world",
+    )
+    layout, script = ((markup.STATIC / f"play.{end}").read_text("utf-8") for end in ("html", "js"))
+    layout = layout.replace('class="play"', f'class="play" data-first="{FIRST}"')
+    gr.HTML(layout, js_on_load=script, apply_default_css=False, elem_id="play")
+    picker.input(None, picker, js=CHOOSE, **EVENT)
+    return picker

@@ -1,0 +1,97 @@
+"""The worlds that a visitor may name. None of those names is a path or a repo."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from datasets.catalog import BUILT_IN, Game, games
+from models.shelf import GENERAL_WORLD, TINYWORLDS_SONIC, shelved_worlds, shipped_worlds
+from models.tinyworlds.world import FPS, action_names
+from models.world import World
+from ui.files import KEPT_SECONDS
+from utils.errors import WorldletError, quoted
+from workflows import kept
+from workflows.info import describe_world
+
+ADAPTED = "-adapted"
+_SONIC_ACTIONS = 16
+
+loaded: dict[str, World] = {}
+problems: list[str] = []  # with WORLDLET_MODEL_REPO; the page shows them, and the rest still works
+
+
+def load_worlds() -> None:
+    for name, place in shipped_worlds().items():
+        loaded[name] = _opened(name, place)
+    try:
+        owners = shelved_worlds().items() - shipped_worlds().items()
+    except WorldletError as error:
+        owners = set()
+        problems.append(str(error))
+    for name, place in sorted(owners):
+        try:
+            loaded[name] = _opened(name, place)
+        except WorldletError as error:
+            problems.append(str(error))
+
+
+def find_world(name: object) -> World:
+    key = name.strip().lower() if isinstance(name, str) else ""
+    if key in loaded:
+        return loaded[key]
+    if key == TINYWORLDS_SONIC:
+        return _sonic()
+    if place := kept.private_folder(key) or _adapted().get(key):
+        return _recent(key, place)
+    if kept.is_private(key):
+        raise WorldletError(
+            f"That world is gone: made worlds are deleted after {KEPT_SECONDS // 60} minutes. "
+            "Upload its zip on the Your game tab to use it again."
+        )
+    raise WorldletError(
+        f"Unknown world {quoted(name)}. The worlds are {', '.join(public_names())}."
+    )
+
+
+def default_world(game: Game | None) -> str:
+    """The best that visitors have adapted to it; or else the one of its name; or else `base`."""
+    if game and game.name not in BUILT_IN and kept.best_folder(game):
+        return game.name + ADAPTED
+    return game.name if game and game.name in loaded else GENERAL_WORLD
+
+
+def public_names() -> list[str]:
+    return [*loaded, *_adapted(), TINYWORLDS_SONIC]
+
+
+def describe_all() -> list[dict[str, Any]]:
+    """Without fetching the one that is on the Hub."""
+    actions = list(action_names(_SONIC_ACTIONS))
+    sonic = {"name": TINYWORLDS_SONIC, "trained_on": ["sonic"], "actions": actions, "fps": FPS}
+    return [*(describe_world(find_world(name)) for name in public_names()[:-1]), sonic]
+
+
+def offered_games() -> dict[str, Game]:
+    try:
+        return games()
+    except WorldletError:  # the page says why, and the built-in games still work
+        return BUILT_IN
+
+
+def _adapted() -> dict[str, Path]:
+    found = {game.name + ADAPTED: kept.best_folder(game) for game in offered_games().values()}
+    return {name: place for name, place in found.items() if place}
+
+
+def _opened(name: str, place: Path) -> World:
+    world = World.from_pretrained(place)
+    world.name = name
+    return world
+
+
+_recent = functools.lru_cache(6)(_opened)
+
+
+@functools.cache
+def _sonic() -> World:
+    return World.from_pretrained(TINYWORLDS_SONIC)

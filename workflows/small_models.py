@@ -1,0 +1,52 @@
+"""Trains the shipped models that belong to no world: the frame embedding and the autopilots."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from datasets.footage import Footage
+from datasets.simulators import SIMULATORS
+from models.embedding import Embedding
+from models.policy import Policy
+from models.storage import write_weights
+from training.contrast import ContrastSettings, embedding_stage
+from training.loop import Budget, Stage, fit
+from training.ppo import PPOSettings, autopilot_stage
+from training.team import Team, stopping_between_steps
+from utils.devices import choose_device, describe_device
+from utils.progress import Report, silent
+
+
+def train_embedding(
+    footages: Sequence[Footage],
+    ratios: Sequence[float],
+    steps: int,
+    out: Path,
+    report: Report = silent,
+) -> dict[str, Any]:
+    torch.manual_seed(0)
+    embedding = Embedding()
+    stage = embedding_stage(embedding, footages, ratios, ContrastSettings())
+    return _train(stage, embedding, steps, choose_device(), out, report)
+
+
+def train_autopilot(game: str, steps: int, out: Path, report: Report = silent) -> dict[str, Any]:
+    """On the CPU, where the games run."""
+    torch.manual_seed(0)
+    policy = Policy()
+    stage = autopilot_stage(policy, SIMULATORS[game].make, PPOSettings())
+    return _train(stage, policy, steps, torch.device("cpu"), out, report)
+
+
+def _train(
+    stage: Stage, kept: torch.nn.Module, steps: int, device: torch.device, out: Path, report: Report
+) -> dict[str, Any]:
+    team, checkpoint = Team(device), out.parent / "checkpoints" / out.name
+    stage.model.to(device)
+    with stopping_between_steps(team):
+        progress = fit(stage, Budget(steps), team, checkpoint, report=report)
+    write_weights(out, kept)
+    hardware = describe_device(device)
+    return {"out": str(out), "steps": steps, "seconds": progress.seconds, "hardware": hardware}
