@@ -18,7 +18,7 @@ from torch.nn.parallel import DistributedDataParallel
 from training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from training.muon import Muon
 from training.team import Team
-from utils.devices import autocast
+from utils.devices import autocast, without_denormals
 from utils.errors import WorldletError
 from utils.progress import Report, silent
 
@@ -115,7 +115,8 @@ def fit(
                 batch, np.random.default_rng([seed, progress.step, team.rank, 1])
             )
         stage.model.zero_grad()
-        loss.backward()
+        with without_denormals():
+            loss.backward()
         _check_finite(
             stage, progress, nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0).item()
         )

@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -35,6 +36,18 @@ def autocast(device: torch.device, *, training: bool = False) -> contextlib.Abst
     else:
         native = training and device.type == "cpu" and cpu_has_bf16()
     return torch.autocast(device.type, torch.bfloat16) if native else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def without_denormals() -> Iterator[None]:
+    """Floats below 1e-38 count as zero, in this thread. Late in a run gradients are full of them,
+    and Intel's CPUs then take several times as long.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def cpu_has_bf16() -> bool:

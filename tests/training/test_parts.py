@@ -12,7 +12,7 @@ from training.codes import learn_codes
 from training.encode import encode_shots, token_folders
 from training.evaluate import Effort, evaluate
 from training.heldout import scoring_part
-from training.loop import Budget, fit
+from training.loop import Budget, Stage, fit
 from training.muon import orthogonalize
 from training.outset import first_world, gather_material
 from training.settings import Settings
@@ -62,6 +62,20 @@ def test_every_stage_lowers_its_loss(encoded, tmp_path):
             entry["loss"] for entry in fit(stage, Budget(30), CPU, tmp_path / stage.name).history
         ]
         assert np.mean(losses[-5:]) < np.mean(losses[:5]) - 0.2
+
+
+def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path):
+    if not torch.set_flush_denormal(False):
+        pytest.skip("this CPU cannot flush denormals")
+    model, scales = torch.nn.Linear(2, 1, bias=False), torch.tensor([1e-30, 1e-10])
+
+    def loss(batch, rng):
+        return (model.weight * scales).sum() * 1e-10, {}
+
+    stage = Stage("tiny", model, loss, lambda start: itertools.repeat({}))
+    fit(stage, Budget(1), CPU, tmp_path / "checkpoint")
+    assert (model.weight.grad > 0).tolist() == [[False, True]]
+    assert (scales * 1e-10 > 0).all()
 
 
 def test_every_stage_has_nearly_the_same_loss_in_bf16(encoded):
