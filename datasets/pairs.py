@@ -33,6 +33,7 @@ class FramePairs(Dataset[tuple[Tensor, Tensor]]):
         sources: Recording | Sequence[Recording],
         *,
         pairs: int = 2,
+        per_shot: int = 1,
         gap: tuple[int, int] = (4, 48),
         size: int = 64,
         area: tuple[float, float] = (0.5, 1),
@@ -41,7 +42,11 @@ class FramePairs(Dataset[tuple[Tensor, Tensor]]):
         held_out: bool | None = None,
         seed: int = 0,
     ) -> None:
-        """`held_out` limits the pairs to the last tenth if True, and to the rest if False."""
+        """`held_out` limits the pairs to the last tenth if True, and to the rest if False.
+
+        Each `per_shot` pairs in a row come from one shot, so they are hard to tell apart.
+        """
+        self.per_shot = whole_number("per_shot", per_shot, 1)
         self.pairs, self.size = whole_number("pairs", pairs, 1), whole_number("size", size, 1)
         self.gap = (
             whole_number("The least gap", gap[0], 1),
@@ -92,8 +97,9 @@ class FramePairs(Dataset[tuple[Tensor, Tensor]]):
             np.random.SeedSequence(self.seed, spawn_key=(epoch, index % len(self)))
         )
         room = np.array([len(shot) - self.gap[0] for shot in shots])
+        chosen = rng.choice(len(shots), -(-self.pairs // self.per_shot), p=room / room.sum())
         views = []
-        for number in rng.choice(len(shots), self.pairs, p=room / room.sum()):
+        for number in chosen.repeat(self.per_shot)[: self.pairs]:
             shot = shots[number]
             gap = rng.integers(self.gap[0], min(self.gap[1], len(shot) - 1) + 1)
             first = rng.integers(shot.start, shot.stop - gap)

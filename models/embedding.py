@@ -23,8 +23,10 @@ class Embedding(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Conv2d(3, 30, 4, stride=4)
-        self.fine = nn.Sequential(nn.Conv2d(32, 48, 2, stride=2), Residual(48))
-        self.coarse = nn.Sequential(nn.Conv2d(48, 64, 2, stride=2), Residual(64), nn.SiLU())
+        self.fine = nn.Sequential(nn.Conv2d(32, 48, 2, stride=2), Residual(48), Residual(48))
+        self.coarse = nn.Sequential(
+            nn.Conv2d(48, 64, 2, stride=2), *(Residual(64) for _ in range(3)), nn.SiLU()
+        )
         self.layout = nn.Linear(64 * 4 * 4, FEATURES)
         self.columns, self.rows = nn.Linear(48 * 8, FEATURES), nn.Linear(48 * 8, FEATURES)
         self.texture = nn.Linear(2 * 30, FEATURES)

@@ -25,6 +25,7 @@ TILES = 3  # a jigsaw's side
 class ContrastSettings:
     clips: int = 48  # in a batch
     gap: tuple[int, int] = (4, 6)  # steps between a pair's frames
+    per_shot: int = 4  # clips that share a shot: another level is too easy to tell apart
     queue: int = 2048
     momentum: float = 0.999
     temperature: float = 0.07
@@ -105,6 +106,7 @@ def embedding_stage(
         FramePairs(
             footage,
             pairs=settings.clips // 2,
+            per_shot=settings.per_shot,
             gap=settings.gap,
             size=SIDE,
             area=(1, 1),  # where things are is what tells two moments of a game apart

@@ -29,7 +29,7 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
 def autocast(device: torch.device, *, training: bool = False) -> contextlib.AbstractContextManager:
     """bf16 where the hardware has it. Emulated, as on AVX2, it is far slower than float32.
 
-    Inference on a CPU stays in float32, so that a seed gives the same dream on every CPU.
+    Inference on a CPU stays in float32, so that a seed starts the same dream on every CPU.
     """
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

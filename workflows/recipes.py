@@ -69,10 +69,13 @@ RECIPES = {
 
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
 AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "racer-autopilot": 1200}
-EMBEDDING_STEPS = 4000
-_HARDER = {"coinrun": 6, "racer": 4, "paddles": 1.5}  # their moments are the most alike
-_GAMES = [RECIPES[game].recordings[0]._replace(ratio=_HARDER.get(game, 1)) for game in BUILT_IN]
-EMBEDDING_FOOTAGE = [*_GAMES, Recording("arcade", ARCADE_FRAMES, 1, ratio=1.5)]
+EMBEDDING_STEPS = 13_000
+_HARDER = {"coinrun": 2, "racer": 3, "paddles": 1.5}  # their moments are the most alike
+EMBEDDING_FOOTAGE = [
+    *(RECIPES[game].recordings[0]._replace(ratio=_HARDER.get(game, 1)) for game in BUILT_IN),
+    Recording("coinrun", 150_000, 4, ratio=6),  # a level lasts only 120 frames or so
+    Recording("arcade", ARCADE_FRAMES, 1, ratio=1.5),
+]
 
 
 def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | None:

@@ -35,6 +35,14 @@ def test_both_frames_get_the_same_view_and_a_gap_in_range_within_one_shot(tmp_pa
     assert 0.4 < (widths < 0).float().mean() < 0.6
 
 
+def test_pairs_in_a_row_can_share_a_shot(tmp_path):
+    footage = marked(tmp_path / "a.h5", 200, cuts=[50, 100, 150])
+    numbers = FramePairs(footage, pairs=62, per_shot=4, size=8).frames(0)[:, 0, 0, 0, 0]
+    shots = numbers // 50
+    assert np.array_equal(shots, shots[::4].repeat(4)[:62]) and set(shots) == {0, 1, 2, 3}
+    assert len(set(numbers)) > 2 * len(numbers[::4])
+
+
 def test_a_flat_channel_standardizes_to_zero(tmp_path):
     frames = FramePairs(marked(tmp_path / "a.h5", 30), standardize=True)[0][0]
     assert frames[:, 0].abs().max() < 1e-3

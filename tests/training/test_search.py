@@ -4,6 +4,7 @@ import torch
 
 from benchmarks.search import drifts, retrieval
 from datasets import open_footage
+from datasets.catalog import BUILT_IN
 from models.embedding import Embedding
 from training.augment import SPOILS
 from training.contrast import Contrast, ContrastSettings, embedding_stage, jigsaw
@@ -48,12 +49,11 @@ def test_footage_too_short_for_pairs_says_what_would_do():
         embedding_stage(Embedding(), [open_footage("paddles", end=4)], [1], ContrastSettings())
 
 
-@pytest.mark.parametrize("game", ["freedoom", "coinrun"])
+@pytest.mark.parametrize("game", BUILT_IN)
 def test_the_shipped_embedding_finds_a_frames_own_clip_more_often_than_pixels_do(game):
     footage = open_footage(game)
     ours, pixels = retrieval(footage, footage.held_out)
-    assert ours > pixels
-    assert ours > 0.7 or game == "coinrun"  # which falls short: see docs/figures.md
+    assert ours > max(pixels, 0.7)
 
 
 def test_drift_rises_for_spoiled_dreams_and_not_for_real_footage():
