@@ -108,8 +108,8 @@ def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:
 
 
 def eval_(args: argparse.Namespace, report: Report) -> Outcome:
-    from training.evaluate import Effort, evaluate
-    from training.scorecard import score_table
+    from evaluation.card import score_table
+    from evaluation.evaluate import Effort, evaluate
     from workflows.choices import open_pair
 
     world, footage = open_pair(args.footage, args.world, report)
@@ -159,7 +159,7 @@ def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
 
 
 def _trained(summary: dict[str, Any] | None) -> Outcome | None:
-    from training.scorecard import score_table
+    from evaluation.card import score_table
 
     if summary is None:
         return None

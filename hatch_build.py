@@ -8,7 +8,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PACKAGES = ("utils", "datasets", "models", "training", "workflows", "ui")
+PACKAGES = ("utils", "datasets", "models", "evaluation", "training", "workflows", "ui")
 FILES = ("app.py", "cli.py", "requirements.txt", "README.md", "LICENSE")  # `deploy` uploads these
 OUR_IMPORT = re.compile(rf"^(\s*from )((?:{'|'.join(PACKAGES)})\b[\w.]* import )", re.MULTILINE)
 

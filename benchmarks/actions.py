@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.report import Options, Row
 from datasets import open_footage
 from datasets.catalog import BUILT_IN
+from evaluation.action_scores import agreement, flow_clusters, flow_features
 from models.actions import nearest_code
 from models.motion import measure_motion
-from training.action_scores import agreement, flow_clusters, flow_features
 from training.material import Material
 from training.outset import study_motion
 from training.settings import Settings

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
+from evaluation.evaluate import evaluate
 from models import World
-from training.evaluate import evaluate
 from training.settings import Settings
 from workflows.adapt import EFFORT, adapt, headline
 from workflows.record import record

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from benchmarks.report import Options, Row
 from benchmarks.sheets import contact_sheet
 from datasets import open_footage
+from evaluation.card import score_rows
+from evaluation.evaluate import Effort, evaluate
 from models import World
-from training.evaluate import Effort, evaluate
-from training.scorecard import score_rows
 
 
 def measure(options: Options) -> Iterator[Row]:

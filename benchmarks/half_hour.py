@@ -11,9 +11,9 @@ from benchmarks.adapting import recording
 from benchmarks.report import Options, Row
 from benchmarks.sheets import contact_sheet
 from datasets import Footage
+from evaluation.card import score_rows
+from evaluation.evaluate import Effort, evaluate
 from models import World
-from training.evaluate import Effort, evaluate
-from training.scorecard import score_rows
 from workflows.adapt import adapt
 
 SECONDS = {"jumper": 1800, "paddles": 300}  # the plainer game needs no more

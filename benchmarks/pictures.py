@@ -7,10 +7,10 @@ from unittest import mock
 import numpy as np
 
 from datasets import open_footage
+from evaluation.drift import search_for
 from models import World
-from models.canvas import Canvas
-from models.dynamics import Dynamics
-from training.drift import search_for
+from models.format1.canvas import Canvas
+from models.format1.dynamics import Dynamics
 from utils.figures import labelled, save_png, stack
 from utils.files import ASSETS
 from utils.pixels import to_bytes

@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
 from datasets.catalog import BUILT_IN
+from evaluation.drift import search_for
 from models import World
 from models.embedding import shipped_embedding
 from training.augment import SPOILS, spoil
-from training.drift import search_for
 
 CLIP, APART, NEAREST = 32, 4, 5
 DREAMS, DREAM_STEPS = 16, 8

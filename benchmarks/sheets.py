@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from datasets import Footage
+from evaluation.heldout import recorded_actions, scoring_part, step_stride
 from models import World
-from training.heldout import recorded_actions, scoring_part, step_stride
 from utils.figures import labelled, save_png, stack
 
 DREAMS, HELD_STEPS = 4, 10

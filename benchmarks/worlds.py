@@ -6,9 +6,9 @@ from benchmarks.report import Options, Row
 from benchmarks.sheets import contact_sheet
 from datasets import open_footage
 from datasets.catalog import BUILT_IN
+from evaluation.card import score_rows
+from evaluation.evaluate import evaluate
 from models import World
-from training.evaluate import evaluate
-from training.scorecard import score_rows
 
 STEPS = (1, 4, 16, 32, 64, 96, 128, 192, 256)
 

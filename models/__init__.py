@@ -1,6 +1,6 @@
 """The models that make a world."""
 
-from models.dream import Dream
+from models.format1.dream import Dream
 from models.world import World
 
 __all__ = ["Dream", "World"]

@@ -10,8 +10,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from models.config import WorldConfig
-from models.networks import Networks
+from models.format1.config import WorldConfig
+from models.format1.networks import Networks
 from utils.errors import WorldletError, cause, quoted
 from utils.files import replacing
 

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from models.actions import assign_keys, nearest_code
-from models.config import WorldConfig
-from models.dream import Action, Dream, action_indices
-from models.memory import CONTEXT, Memory
+from models.format1.config import WorldConfig
+from models.format1.dream import Action, Dream, action_indices
+from models.format1.memory import CONTEXT, Memory
+from models.format1.networks import Networks
+from models.format1.scenery import Pages
 from models.motion import measure_motion
-from models.networks import Networks
-from models.scenery import Pages
 from models.shelf import is_tinyworlds, locate_world
 from models.storage import read_world, write_world
 from models.tokenizer import PATCH

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
-from models.canvas import shift, uncovered
-from models.memory import CONTEXT
+from models.format1.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
+from models.format1.canvas import shift, uncovered
+from models.format1.memory import CONTEXT
 from models.motion import VISIBLE
 from models.world import World
 from training.material import Material

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from models.memory import CONTEXT
+from models.format1.memory import CONTEXT
 from models.tokenizer import PATCH
 
 SPOILS = ("blurred", "noisy", "emptied")

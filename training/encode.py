@@ -8,8 +8,8 @@ import numpy as np
 
 from datasets.tokens import TokenFolder, write_shot
 from models.world import World
+from training.distributed import Team
 from training.material import Material
-from training.team import Team
 from utils.edges import edges
 from utils.progress import Report, silent
 

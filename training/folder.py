@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from datasets.footage import Footage
+from training.distributed import Team
 from training.settings import Settings
-from training.team import Team
 from utils.errors import WorldletError
 from utils.files import digest, write_text
 

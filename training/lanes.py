@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evaluation.action_scores import entropy
 from models.lane import Lane
 from models.motion import QUARTERS, middle
-from training.action_scores import entropy
 
 _LANES = [Lane(up, n / 16, (n + 2) / 16) for up in (True, False) for n in range(15)]
 _MOST_SCROLLING = 0.12  # of all steps, for the camera to count as still

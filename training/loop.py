@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from training.distributed import Team
 from training.muon import Muon
-from training.team import Team
 from utils.devices import autocast, without_denormals
 from utils.errors import WorldletError
 from utils.progress import Report, silent

@@ -7,8 +7,8 @@ import numpy as np
 
 from datasets.footage import Footage
 from models.actions import Code
+from models.format1.memory import CONTEXT
 from models.lane import Lane
-from models.memory import CONTEXT
 from training.tiles import Tiles
 
 UNROLL = 3  # frames that the dynamics predicts in a row

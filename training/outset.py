@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from datasets.footage import Footage, stride_for
+from evaluation.heldout import knows_game
 from models.actions import code_space, general_codes
-from models.album import AlbumConfig
-from models.config import MAX_FRAME_SIDE, Source, WorldConfig
-from models.memory import CONTEXT, HISTORY
+from models.format1.album import AlbumConfig
+from models.format1.config import MAX_FRAME_SIDE, Source, WorldConfig
+from models.format1.memory import CONTEXT, HISTORY
 from models.motion import VISIBLE, measure_motion
 from models.tokenizer import PATCH, TokenizerConfig
 from models.world import World
 from training.codes import learn_codes
-from training.heldout import knows_game
 from training.lanes import find_lane
 from training.material import SHORTEST_SHOT, Material
 from training.settings import SMALLEST_SIZE, Settings

@@ -9,13 +9,13 @@ import numpy as np
 
 from models.world import World
 from training.checkpoint import Progress, weights_checksum
+from training.distributed import Team
 from training.encode import encode_shots, token_folders
 from training.folder import RunFolder
 from training.loop import Budget, Stage, fit
 from training.material import Material
 from training.settings import Settings
 from training.stages import actions_stage, dynamics_stage, tokenizer_stage
-from training.team import Team
 from utils.progress import Report
 
 _GPU_SPEED = 30  # samples per second on a GPU over those on two cores, by estimate

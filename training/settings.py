@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from datasets.catalog import DEFAULT_FPS
-from models.config import MAX_FRAME_SIDE
+from models.format1.config import MAX_FRAME_SIDE
 from models.tokenizer import PATCH
 from utils.errors import WorldletError, quoted, whole_number
 

@@ -12,12 +12,12 @@ from datasets.sampler import BucketSampler
 from datasets.tokens import TokenFolder
 from datasets.windows import Windows, collate
 from models.actions import nearest_code
-from models.memory import CONTEXT, HISTORY
+from models.format1.memory import CONTEXT, HISTORY
 from models.world import World
 from training.augment import disguise, graft, patchwork, press_in_vain
+from training.distributed import Team
 from training.loop import Batch, Losses, Stage
 from training.material import UNROLL, Material
-from training.team import Team
 from utils.pixels import to_floats
 
 _CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it as much

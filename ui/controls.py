@@ -8,8 +8,8 @@ import gradio as gr
 from datasets.cache import NOMINAL_FPS
 from datasets.catalog import BUILT_IN, Game, find_game
 from datasets.footage import Footage, stride_for
+from evaluation.heldout import knows_game
 from models.shelf import TINYWORLDS_SONIC
-from training.heldout import knows_game
 from ui import gpu, markup, worlds
 from ui.calls import Choice
 from ui.files import KEPT_SECONDS, max_upload_mb

@@ -7,7 +7,7 @@ import gradio as gr
 import numpy as np
 
 from datasets.catalog import Game
-from training.drift import search_for
+from evaluation.drift import search_for
 from ui import markup
 from ui.calls import Choice, Dreamt, run_rollout
 from ui.controls import EVENT, Controls

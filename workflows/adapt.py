@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from datasets.footage import Footage
+from evaluation.card import model_card, step_counts
+from evaluation.evaluate import CONTROL_STEP, Effort, Scores, evaluate
 from models.storage import CARD, CONFIG, WEIGHTS
 from models.world import World
 from training.album import with_album
-from training.evaluate import CONTROL_STEP, Effort, Scores, evaluate
+from training.distributed import Team
 from training.folder import RunFolder
 from training.material import Material
 from training.outset import first_world, gather_material
 from training.run import train_stages
-from training.scorecard import model_card, step_counts
 from training.settings import Settings
-from training.team import Team
 from utils.devices import choose_device, describe_device, usable_cores
 from utils.errors import whole_number
 from utils.files import replacing, write_text

@@ -7,9 +7,9 @@ from pathlib import Path
 from datasets.catalog import BUILT_IN, DEFAULT_FPS, TINYWORLDS, Game
 from datasets.footage import Footage, stride_for
 from datasets.opening import open_for_scoring, resolve
+from evaluation.heldout import is_held_out, knows_game
 from models.shelf import GENERAL_WORLD, shelved_worlds
 from models.world import World
-from training.heldout import is_held_out, knows_game
 from utils.errors import WorldletError, quoted, whole_number
 from utils.progress import Report, silent
 

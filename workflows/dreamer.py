@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.dream import Dream
 from models.environment import DreamEnvironment
+from models.format1.dream import Dream
 from models.layers import Residual
 from models.world import World
 from utils.devices import cpu_has_bf16

@@ -9,11 +9,11 @@ import numpy as np
 
 from datasets.footage import Footage
 from datasets.simulators import SIMULATORS
+from evaluation.heldout import recorded_actions, scoring_part, step_stride
 from models.actions import action_for
-from models.config import check_temperature
+from models.format1.config import check_temperature
 from models.policy import Autopilot, autopilot_games
 from models.world import World
-from training.heldout import recorded_actions, scoring_part, step_stride
 from utils.environment import Environment
 from utils.errors import WorldletError, quoted
 from utils.figures import zoom_for

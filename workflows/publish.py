@@ -24,7 +24,7 @@ from workflows.train import PICTURES, SCORES
 
 ZERO_GPU = "zero-a10g"
 ROOT = ASSETS.parent
-_PACKAGES = ("utils", "datasets", "models", "training", "workflows", "ui")
+_PACKAGES = ("utils", "datasets", "models", "evaluation", "training", "workflows", "ui")
 _CODE = (".py", ".js", ".css", ".html")
 _ASSETS = (".mp4", ".json", ".safetensors", ".txt", ".md", ".gif")
 _TOP = ("app.py", "requirements.txt", "README.md", "LICENSE")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from datasets.footage import Footage, stride_for
+from evaluation.heldout import is_held_out, scoring_part
 from models.world import World
-from training.heldout import is_held_out, scoring_part
 from utils.errors import WorldletError, whole_number
 from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
 from utils.metrics import psnr, thumbnail

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from datasets.footage import Footage, stride_for
+from evaluation.heldout import is_held_out, recorded_actions, scoring_part, step_stride
 from models.world import World
-from training.heldout import is_held_out, recorded_actions, scoring_part, step_stride
 from utils.errors import WorldletError, whole_number
 from utils.metrics import psnr
 from utils.progress import Report, silent

@@ -11,10 +11,10 @@ from datasets.simulators import SIMULATORS
 from models.embedding import Embedding
 from models.policy import Policy
 from models.storage import write_weights
-from training.contrast import ContrastSettings, embedding_stage
+from training.autopilot import PPOSettings, autopilot_stage
+from training.distributed import Team, stopping_between_steps
+from training.embedding import ContrastSettings, embedding_stage
 from training.loop import Budget, Stage, fit
-from training.ppo import PPOSettings, autopilot_stage
-from training.team import Team, stopping_between_steps
 from utils.devices import choose_device, describe_device
 from utils.progress import Report, silent
 

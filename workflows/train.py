@@ -10,18 +10,18 @@ import numpy as np
 
 from datasets.footage import Footage
 from datasets.opening import open_footage
+from evaluation.card import model_card, step_counts
+from evaluation.evaluate import Effort, Scores, evaluate
+from evaluation.heldout import step_stride
 from models.storage import CARD
 from models.world import World
 from training.album import with_album
 from training.checkpoint import Progress, weights_checksum
-from training.evaluate import Effort, Scores, evaluate
+from training.distributed import Team, join_team, stopping_between_steps
 from training.folder import RunFolder
-from training.heldout import step_stride
 from training.outset import first_world, gather_material
 from training.run import SCORING_SHARE, train_stages
-from training.scorecard import model_card, step_counts
 from training.settings import Settings
-from training.team import Team, join_team, stopping_between_steps
 from utils.devices import describe_device
 from utils.files import write_text
 from utils.plots import sheet

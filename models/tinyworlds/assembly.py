@@ -12,7 +12,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from models.config import MAX_ACTIONS, MAX_FRAME_SIDE, MAX_TOKEN_BITS
+from models.format1.config import MAX_ACTIONS, MAX_FRAME_SIDE, MAX_TOKEN_BITS
 from models.fsq import FSQ
 from models.tinyworlds.checkpoints import PARTS, Checkpoint, read_checkpoint
 from models.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer

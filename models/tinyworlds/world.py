@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.config import Source, WorldConfig, check_temperature
-from models.dream import Action, Dream, one_action_each
+from models.format1.config import Source, WorldConfig, check_temperature
+from models.format1.dream import Action, Dream, one_action_each
 from models.tinyworlds.assembly import Parts
 from models.tinyworlds.checkpoints import find_checkpoints
 from models.tinyworlds.parts import PASSES, pack, unpack

@@ -5,9 +5,9 @@ import pytest
 
 from datasets import open_footage
 from datasets.catalog import BUILT_IN
+from evaluation.evaluate import Effort, evaluate
 from models import World
 from models.motion import heading, measure_motion
-from training.evaluate import Effort, evaluate
 from utils.edges import edges
 from utils.files import ASSETS
 from utils.metrics import psnr, thumbnail

@@ -7,9 +7,9 @@ from datasets import open_footage
 from models import World
 from models.environment import DreamEnvironment
 from models.policy import Autopilot, Policy
+from training.autopilot import PPOSettings, autopilot_stage
+from training.distributed import Team
 from training.loop import Budget, fit
-from training.ppo import PPOSettings, autopilot_stage
-from training.team import Team
 from training.trajectories import advantages, minibatches
 from utils.environment import Step
 from utils.errors import WorldletError

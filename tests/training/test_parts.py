@@ -5,19 +5,19 @@ import pytest
 import torch
 
 from datasets import Footage, import_footage
+from evaluation.action_scores import agreement
+from evaluation.evaluate import Effort, evaluate
+from evaluation.heldout import scoring_part
 from models.motion import heading, measure_motion
 from tests.rigs.devices import OneDevice
-from training.action_scores import agreement
 from training.codes import learn_codes
+from training.distributed import Team
 from training.encode import encode_shots, token_folders
-from training.evaluate import Effort, evaluate
-from training.heldout import scoring_part
 from training.loop import Budget, Stage, fit
 from training.muon import orthogonalize
 from training.outset import first_world, gather_material
 from training.settings import Settings
 from training.stages import actions_stage, dynamics_stage, tokenizer_stage
-from training.team import Team
 
 CPU = Team(torch.device("cpu"))
 

@@ -5,12 +5,12 @@ import torch
 from benchmarks.search import drifts, retrieval
 from datasets import open_footage
 from datasets.catalog import BUILT_IN
+from evaluation.drift import search_for
 from models.embedding import Embedding
 from training.augment import SPOILS
-from training.contrast import Contrast, ContrastSettings, embedding_stage, jigsaw
-from training.drift import search_for
+from training.distributed import Team
+from training.embedding import Contrast, ContrastSettings, embedding_stage, jigsaw
 from training.loop import Budget, fit
-from training.team import Team
 from utils.errors import WorldletError
 
 

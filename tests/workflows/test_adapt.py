@@ -11,7 +11,7 @@ import torch
 from datasets import open_footage
 from datasets.catalog import TINYWORLDS
 from models import World
-from models.album import AlbumConfig
+from models.format1.album import AlbumConfig
 from ui import files, worlds
 from utils.errors import WorldletError
 from workflows import adapt, kept

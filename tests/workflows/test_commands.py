@@ -122,7 +122,7 @@ def test_pictures_and_videos_are_written(cli, tmp_path):
 
 
 def test_eval_gives_every_measure_beside_its_baseline(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("training.evaluate.LONG_DREAM", 3)
+    monkeypatch.setattr("evaluation.evaluate.LONG_DREAM", 3)
     short = import_footage("coinrun", tmp_path / "short.h5", start=9000, end=9012).path
     scores, table = cli("eval", short, "--json").json, cli("eval", short).out
     assert scores["world"] == "coinrun" and [step["step"] for step in scores["prediction"]] == [

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from evaluation.evaluate import Effort, evaluate
 from models import World
 from tests.rigs.devices import OneDevice
-from training.evaluate import Effort, evaluate
 from utils.metrics import psnr
 from workflows.jobs import run_here
 from workflows.reconstruct import reconstruct
@@ -68,7 +68,7 @@ def test_dreams_on_cuda_repeat_and_beat_copy_last(coinrun):
 def test_bf16_costs_little_where_a_cpu_emulates_it(name, coinrun, monkeypatch):
     world = World.from_pretrained(name)
     plain = every_job(world, coinrun)
-    for module in ("models.world", "models.dream"):
+    for module in ("models.world", "models.format1.dream"):
         monkeypatch.setattr(f"{module}.autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
     rough = every_job(world, coinrun)
     assert not np.array_equal(rough.reconstruction, plain.reconstruction)

@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from evaluation.evaluate import CONTROL_STEP, LONG_DREAM, Scores
 from models.world import World
 from training.checkpoint import Progress
-from training.evaluate import CONTROL_STEP, LONG_DREAM, Scores
 
 
 def score_table(scores: Scores) -> str:

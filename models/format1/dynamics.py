@@ -12,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.canvas import DRAW, Canvas, compose, uncovered
+from models.format1.canvas import DRAW, Canvas, compose, uncovered
+from models.format1.memory import CONTEXT, HISTORY, Memory, difference
 from models.fsq import FSQ
 from models.layers import (
     MOTION_FEATURES,
@@ -23,7 +24,6 @@ from models.layers import (
     with_places,
     zeroed,
 )
-from models.memory import CONTEXT, HISTORY, Memory, difference
 from models.tokenizer import PATCH, Tokenizer
 
 KNOWN_BEFORE_PASS = (0, 1, 4, 9)  # in sixteenths of all digits

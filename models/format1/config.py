@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models.actions import Code
-from models.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
-from models.dynamics import DynamicsConfig
+from models.format1.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
+from models.format1.dynamics import DynamicsConfig
 from models.lane import Lane
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number

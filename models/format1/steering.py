@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.actions import Code, as_codes, code_space, nearest_code
+from models.format1.memory import HISTORY
 from models.layers import MOTION_FEATURES, Glance, mlp, motion_features, one_hot
-from models.memory import HISTORY
 from models.motion import QUARTERS, SHIFTS
 
 _BINS = len(SHIFTS)

@@ -18,11 +18,11 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from models.album import HELD
-from models.backdrop import Cover
-from models.boredom import Boredom
-from models.config import WorldConfig
-from models.fixtures import find_fixtures
+from models.format1.album import HELD
+from models.format1.backdrop import Cover
+from models.format1.boredom import Boredom
+from models.format1.config import WorldConfig
+from models.format1.fixtures import find_fixtures
 from models.motion import QUARTERS
 
 MATCHED = 8  # columns inside the gap that a page must resemble

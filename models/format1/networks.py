@@ -4,10 +4,10 @@ import torch
 from torch import nn
 
 from models.actions import KeyReader
-from models.album import Album
-from models.config import WorldConfig
-from models.dynamics import Dynamics
-from models.steering import Steering
+from models.format1.album import Album
+from models.format1.config import WorldConfig
+from models.format1.dynamics import Dynamics
+from models.format1.steering import Steering
 from models.tokenizer import Tokenizer
 
 

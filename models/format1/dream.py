@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.canvas import Canvas
-from models.config import WorldConfig, check_temperature
-from models.guide import Guide
-from models.memory import Memory
-from models.networks import Networks
-from models.scenery import Pages
+from models.format1.canvas import Canvas
+from models.format1.config import WorldConfig, check_temperature
+from models.format1.guide import Guide
+from models.format1.memory import Memory
+from models.format1.networks import Networks
+from models.format1.scenery import Pages
 from utils.devices import autocast
 from utils.errors import WorldletError, quoted
 from utils.pixels import to_bytes

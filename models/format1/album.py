@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from models.format1.memory import CONTEXT
 from models.fsq import FSQ
-from models.memory import CONTEXT
 from models.tokenizer import PATCH
 
 MOST_PAGE_PIXELS = 1024 * 64 * 64  # of all pages together

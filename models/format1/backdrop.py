@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.album import HELD
-from models.canvas import shift
+from models.format1.album import HELD
+from models.format1.canvas import shift
 
 _OFTEN = 0.15
 

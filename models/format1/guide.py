@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.album import HELD
-from models.backdrop import Backdrop
-from models.canvas import DRAW, compose, shift
-from models.config import WorldConfig
-from models.dynamics import Plan
-from models.memory import Memory
-from models.mirror import Mirror
-from models.networks import Networks
-from models.scenery import Pages, Scenery
+from models.format1.album import HELD
+from models.format1.backdrop import Backdrop
+from models.format1.canvas import DRAW, compose, shift
+from models.format1.config import WorldConfig
+from models.format1.dynamics import Plan
+from models.format1.memory import Memory
+from models.format1.mirror import Mirror
+from models.format1.networks import Networks
+from models.format1.scenery import Pages, Scenery
 
 _ANCHORED = 0.5  # with no album, scenery passes behind pixels that have stayed put this surely
 _LOOSE = 0.3  # with one, a pixel is scenery if it stayed put in a smaller share of the moves

@@ -6,18 +6,18 @@ import numpy as np
 import torch
 
 from datasets.footage import Footage
-from models.canvas import shift
-from models.motion import measure_motion
-from models.world import World
-from training.action_scores import agreement, flow_clusters, flow_features
-from training.drift import search_for
-from training.heldout import (
+from evaluation.action_scores import agreement, flow_clusters, flow_features
+from evaluation.drift import search_for
+from evaluation.heldout import (
     is_held_out,
     knows_game,
     recorded_actions,
     scoring_part,
     step_stride,
 )
+from models.format1.canvas import shift
+from models.motion import measure_motion
+from models.world import World
 from utils.edges import edges
 from utils.errors import WorldletError
 from utils.metrics import decibels, psnr, squared_error, thumbnail
