@@ -84,7 +84,7 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     from workflows import train as flow
 
     names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
-    settings = Settings(**_picked(args, *names))
+    settings = Settings(**_picked(args, *names, "model", "stage", "lr", "batch", "context"))
     # The card may be published, so it gets names and not the paths of this machine.
     words = [
         Path(word).name if Path(word).is_absolute() else word
@@ -255,6 +255,15 @@ def build_parser() -> argparse.ArgumentParser:
         "--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)"
     )
     add("--seed", type=int, default=0)
+    add("--model", help="small (default), medium or large: about 1, 5 and 25 million parameters")
+    add("--stage", help="train only the tokenizer, or only the dynamics")
+    add("--lr", type=float, help="Muon's learning rate (default: 0.01); AdamW gets a fifth")
+    add(
+        "--batch",
+        type=int,
+        help="samples in a step, in each process (default: by stage and device)",
+    )
+    add("--context", type=int, help="frames that a step sees (default: 4)")
 
     add = command(retrain, "record footage, and train a shipped model again")
     add("world", metavar="NAME", help="a world, embedding, paddles-autopilot or racer-autopilot")
@@ -263,14 +272,12 @@ def build_parser() -> argparse.ArgumentParser:
     add = command(eval_, "score a world on held-out frames, beside baselines", footage=True)
     add("--world", help=world_help)
 
-    add = command(
-        record, "play a game with random keys or its autopilot, and keep the frames and keys"
-    )
+    add = command(record, "play a game, and keep its frames, keys, rewards and ends")
     add("game", metavar="GAME")
     add("out", type=Path, metavar="OUT.h5")
     add("--frames", type=int, default=10_000, help="how many (default: 10000)")
     add("--seed", type=int, default=0)
-    add("--driver", choices=["random", "autopilot"], default="random")
+    add("--driver", choices=["random", "scripted", "autopilot"], default="random")
 
     add_to_push = command(push, "upload a world to a model repo on the Hub")
     add_to_push("world", metavar="WORLD")

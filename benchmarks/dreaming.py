@@ -11,7 +11,7 @@ from benchmarks.processes import alone
 from benchmarks.report import Options, Row, seconds
 from datasets import open_footage
 from models import World
-from models.shelf import shipped_worlds
+from models.storage import shipped_worlds
 from utils.environment import held_keys
 from workflows.rollout import Rollout
 

@@ -1,6 +1,5 @@
 """Contact sheets of long dreams, from fixed starts and seeds. Nothing is picked."""
 
-import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,8 +31,7 @@ def contact_sheet(
         if step in steps:
             columns[str(step)] = frames
     for key in keys:
-        shared = {id(each): each for each in (world.networks, world.pages())}
-        branch = copy.deepcopy(dream, shared)
+        branch = dream.fork()
         columns[f"+ {key}"] = [branch.step(key) for _ in range(HELD_STEPS)][-1]
     pictures = [labelled(stack(list(frames)), title, 11) for title, frames in columns.items()]
     save_png(path, stack(pictures, across=True))

@@ -37,6 +37,8 @@ class Facts:
     fingerprint: str = ""  # of the pixels, so that a world can tell what it was trained on
     note: str = ""  # what the import chose or left out, such as the crop
     warning: str = ""  # what was wrong with the source
+    rewards: np.ndarray | None = None  # rewards[t] is earned from frame t to t + 1
+    ends: np.ndarray | None = None  # ends[t]: that step ended an episode, so t + 1 is a cut
 
 
 class _PatientFile(io.FileIO):
@@ -110,6 +112,10 @@ class CacheWriter:
         if facts.actions is not None:
             file["actions"] = np.asarray(facts.actions, np.int64)
             file["actions"].attrs["names"] = list(facts.action_names)
+        if facts.rewards is not None:
+            file["rewards"] = np.asarray(facts.rewards, np.float32)
+        if facts.ends is not None:
+            file["ends"] = np.asarray(facts.ends, bool)
 
 
 @contextlib.contextmanager

@@ -36,6 +36,12 @@ def held_out_start(length: int, skip: int = 0) -> int:
     return length - math.floor((length - skip) * HELD_OUT_SHARE + 1e-9)
 
 
+def totals_between(per_step: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Adds up rewards or ends over the steps from each of these ascending frames to the next."""
+    steps = per_step[frames[0] : frames[-1]]
+    return np.diff(np.r_[0, steps.cumsum(dtype=np.float64)][frames - frames[0]]).astype(np.float32)
+
+
 class Footage:
     """A cache as a sequence of uint8 [H, W, 3] frames. Safe in threads, forks and pickles.
 
@@ -71,6 +77,14 @@ class Footage:
     @property
     def actions(self) -> np.ndarray | None:
         return self.facts.actions
+
+    @property
+    def rewards(self) -> np.ndarray | None:
+        return self.facts.rewards
+
+    @property
+    def ends(self) -> np.ndarray | None:
+        return self.facts.ends
 
     @property
     def action_names(self) -> tuple[str, ...]:

@@ -133,6 +133,11 @@ def read_facts(frames: h5py.Dataset, name: str) -> Facts:
             if actions.shape != (count - 1,) or not np.isin(actions, range(len(names))).all():
                 raise WorldletError(f"{name}: 'actions' does not fit its frames and action names.")
             facts.actions, facts.action_names = actions, names
+        for key, kind in (("rewards", np.float32), ("ends", np.bool_)):
+            if (array := _own_array(file, key, name)) is not None:
+                if array.shape != (count - 1,) or not np.isfinite(array[()]).all():
+                    raise WorldletError(f"{name}: '{key}' must be one number for each step.")
+                setattr(facts, key, array[()].astype(kind))
         return facts
 
 

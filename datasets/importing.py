@@ -10,6 +10,7 @@ import numpy as np
 from datasets.cache import CacheWriter, Facts, write_cache
 from datasets.crop import Box, find_game
 from datasets.cuts import ShotFinder
+from datasets.footage import totals_between
 from datasets.options import DEFAULT_SIZE, Framer, ImportOptions
 from datasets.pictures import Picture, Source
 from datasets.sources import Stored
@@ -107,3 +108,7 @@ def _inherit(facts: Facts, known: Facts, numbers: np.ndarray) -> None:
     if known.actions is not None:
         facts.actions = known.actions[numbers[:-1].clip(max=len(known.actions) - 1)]
         facts.action_names, facts.frozen = known.action_names, []
+    if known.rewards is not None:
+        facts.rewards = totals_between(known.rewards, numbers)
+    if known.ends is not None:
+        facts.ends = totals_between(known.ends, numbers) > 0

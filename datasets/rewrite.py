@@ -55,6 +55,8 @@ def copy_frames(
         cuts=[cut - first for cut in facts.cuts if cut > first],
         frozen=[(max(a - first, 0), b - first) for a, b in facts.frozen if b > first],
         actions=None if facts.actions is None else facts.actions[first:],
+        rewards=None if facts.rewards is None else facts.rewards[first:],
+        ends=None if facts.ends is None else facts.ends[first:],
     )
     finder = None if facts.fingerprint else ShotFinder()
     with write_cache(path, facts) as cache:

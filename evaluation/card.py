@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from evaluation.evaluate import CONTROL_STEP, LONG_DREAM, Scores
+from evaluation.endurance import LONG_DREAM, SETTLED
+from evaluation.evaluate import CONTROL_STEP, Scores
 from models.world import World
-from training.checkpoint import Progress
 
 
 def score_table(scores: Scores) -> str:
@@ -22,7 +22,8 @@ def score_table(scores: Scores) -> str:
         method += " The actions are inferred, so they have seen the true next frame."
     if scores["held_out"] and not scores["seen_game"]:
         method += " The world has never seen this game."
-    return "\n".join([*lines, "", method])
+    said = ["", scores["verdict"]["text"]] if "verdict" in scores else []
+    return "\n".join([*lines, "", method, *said])
 
 
 def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
@@ -33,9 +34,25 @@ def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
             f"{found['copy_last']:.1f} dB copy-last, {found['shift_last']:.1f} dB shift-last"
         )
         yield f"step {found['step']}", f"{found['psnr']:.1f} dB", baselines
+    for found in scores.get("moving", ()):
+        baseline = f"{found['baseline']:.1f} dB copy-last"
+        yield f"moving at step {found['step']}", f"{found['psnr']:.1f} dB", baseline
     if found := scores["control"]:
         baseline = f"0 dB; random actions give {found['random_actions']:.1f} dB"
         yield f"control at step {CONTROL_STEP}", f"{found['delta_psnr']:+.1f} dB", baseline
+    if found := scores.get("in_step"):
+        yield "steps in step, median", f"{found['median']:g}", f"{found['baseline']} the real game"
+    for name, found in scores.get("rules", {}).items():
+        share, real = (
+            "-" if s is None else f"{s:.1%}" for s in (found["share"], found["baseline"])
+        )
+        yield name, f"{share} of {found['events']:,}", f"{real} the real game"
+    late = f"steps {SETTLED} to {LONG_DREAM}"
+    if found := scores.get("stillness"):
+        yield f"stillness, {late}", f"{found['share']:.2f}", f"{found['baseline']:.2f} real footage"
+    if found := scores.get("frechet"):
+        baseline = f"{found['baseline']:.2f} training frames"
+        yield f"Fréchet, {late}", f"{found['distance']:.2f}", baseline
     if found := scores.get("edge_ratio"):
         yield f"edge ratio at step {LONG_DREAM}", f"{found['ratio']:.2f}", "1.00 real frames"
     for found in scores.get("drift", ()):
@@ -54,8 +71,8 @@ def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
         yield "accuracy on the true keys", f"{found['accuracy']:.0%}", baselines
 
 
-def step_counts(progress: Mapping[str, Progress]) -> str:
-    counts = ", ".join(f"{stage.step:,} for the {name}" for name, stage in progress.items())
+def step_counts(steps: Mapping[str, int]) -> str:
+    counts = ", ".join(f"{count:,} for the {stage}" for stage, count in steps.items())
     return f"Steps: {counts}."
 
 

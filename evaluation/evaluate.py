@@ -8,6 +8,7 @@ import torch
 from datasets.footage import Footage
 from evaluation.action_scores import agreement, flow_clusters, flow_features
 from evaluation.drift import search_for
+from evaluation.endurance import LONG_DREAM, LongDreams, frechet_distance, is_still, moved
 from evaluation.heldout import (
     is_held_out,
     knows_game,
@@ -15,10 +16,11 @@ from evaluation.heldout import (
     scoring_part,
     step_stride,
 )
-from models.format1.canvas import shift
+from evaluation.probes import IN_STEP_LIMIT, PROBES, SEEDS, can_probe, in_step, probe_rules
+from evaluation.verdict import verdict
+from models.dynamics import shifted
 from models.motion import measure_motion
 from models.world import World
-from utils.edges import edges
 from utils.errors import WorldletError
 from utils.metrics import decibels, psnr, squared_error, thumbnail
 from utils.pixels import to_bytes, to_floats
@@ -26,9 +28,8 @@ from utils.progress import Report, silent
 
 STEPS = (1, 4, 16)
 CONTROL_STEP = 4
-LONG_DREAM = 256
-LATE_STEPS = (32, 64, 128)
 _BATCH = 10
+_PROBE_STEPS = 500
 
 Scores = dict[str, Any]
 
@@ -37,11 +38,12 @@ class Effort(NamedTuple):
     windows: int = 100
     long_dreams: int = 8
     last_step: int = STEPS[-1]  # below that, drift and the inferred actions are left out too
+    probes: bool = False  # of the rules, in our own games
 
     @classmethod
     def fitting(cls, world: World) -> "Effort":
         """In full; for a far slower world, what takes a few minutes."""
-        return cls() if world.step_cost <= 1 else cls.within(10_000 / world.step_cost)
+        return cls(probes=True) if world.step_cost <= 1 else cls.within(10_000 / world.step_cost)
 
     @classmethod
     def within(cls, steps: float) -> "Effort":
@@ -52,12 +54,20 @@ class Effort(NamedTuple):
 
 
 def evaluate(
-    world: World, footage: Footage, effort: Effort | None = None, report: Report = silent
+    world: World,
+    footage: Footage,
+    effort: Effort | None = None,
+    report: Report = silent,
+    *,
+    part: range | None = None,
 ) -> Scores:
-    """A measure that the footage is too short for is None, or is left out of `prediction`."""
+    """A measure that the footage is too short for is None, or is left out of `prediction`.
+
+    To compare worlds, give them the same `part` of the footage.
+    """
     world.require("dream")
-    effort = effort or Effort()
-    part, stride = scoring_part(world, footage), step_stride(world, footage)
+    effort = effort or Effort(probes=True)
+    part, stride = part or scoring_part(world, footage), step_stride(world, footage)
     steps = (footage.longest_shot(part) - 1) // stride + 1 - world.context_length
     if steps < 1:
         raise WorldletError(
@@ -74,7 +84,7 @@ def evaluate(
     stills = world.fit(
         footage[_spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
     )
-    prediction, control, played, dreams = _predict(world, footage, windows, report)
+    measures, played, dreams, real_stillness = _predict(world, footage, windows, report)
     scores = {
         "world": world.name,
         "footage": footage.name,
@@ -89,17 +99,25 @@ def evaluate(
             "psnr": psnr(world.decode(world.encode(stills[:, None]))[:, 0], stills),
             "thumbnail": psnr(thumbnail(stills), stills),
         },
-        "prediction": prediction,
-        "control": control,
+        **measures,
     }
-    if effort.last_step < STEPS[-1]:
-        return scores
-    late = _long_dreams(world, footage, windows, played, effort.long_dreams, report)
-    return scores | {
-        "edge_ratio": _edge_ratio(late.get(LONG_DREAM), stills),
-        "drift": _drift(world, footage, windows, dreams, late),
-        "inferred_actions": _judge_actions(world, footage, part, stride, 20 * effort.windows),
-    }
+    if effort.last_step >= STEPS[-1]:
+        long = _long_dreams(world, footage, windows, played, effort.long_dreams, report)
+        scores |= {
+            "edge_ratio": long and long.edge_ratio(stills),
+            "stillness": long and {"share": long.stillness, "baseline": real_stillness},
+            "frechet": long and _frechet(world, footage, long.sample, stills),
+            "drift": _drift(world, footage, windows, dreams, long.at if long else {}),
+            "inferred_actions": _judge_actions(world, footage, part, stride, 20 * effort.windows),
+        }
+    if effort.probes and can_probe(world, game := footage.facts.game):
+        scores["rules"] = probe_rules(
+            world, game, _PROBE_STEPS, SEEDS[: effort.long_dreams], report
+        )
+        if PROBES[game].has_ball:
+            median = float(np.median(in_step(world, game)))
+            scores["in_step"] = {"median": median, "baseline": IN_STEP_LIMIT, "seeds": len(SEEDS)}
+    return scores | {"verdict": verdict(scores)}
 
 
 def _spread(candidates: np.ndarray, count: int) -> np.ndarray:
@@ -110,11 +128,11 @@ def _spread(candidates: np.ndarray, count: int) -> np.ndarray:
 
 def _predict(
     world: World, footage: Footage, windows: np.ndarray, report: Report
-) -> tuple[list[Scores], Scores | None, np.ndarray, np.ndarray]:
-    """PSNR at each of STEPS, the control, and the actions and the dream of every window."""
+) -> tuple[Scores, np.ndarray, np.ndarray, float]:
+    """The measures at STEPS; each window's actions and dream; and how still the truth is."""
     past, rng = world.context_length, np.random.default_rng(0)
     errors: dict[str, list[np.ndarray]] = {"psnr": [], "copy_last": [], "shift_last": []}
-    random_errors, played, dreams = [], [], []
+    random_errors, played, dreams, moving, still = [], [], [], [], []
     for start in range(0, len(windows), _BATCH):
         report("Scoring", start / len(windows))
         indices = windows[start : start + _BATCH]
@@ -127,9 +145,11 @@ def _predict(
         guesses = world.rollout(context, after, past_actions=before, seed=start)
         dreams.append(guesses)
         for name, frames in zip(
-            errors, (guesses, context[:, -1:], _shifted(clips[:, past - 1 :])), strict=True
+            errors, (guesses, context[:, -1:], _shift_last(clips[:, past - 1 :])), strict=True
         ):
             errors[name].append(squared_error(frames, truth))
+        moving.append(_moving_errors(guesses, truth, context[:, -1:]))
+        still.append(is_still(clips[:, :-1], clips[:, 1:]))
         if truth.shape[1] >= CONTROL_STEP:
             random = rng.integers(len(world.actions), size=(len(clips), CONTROL_STEP))
             guesses = world.rollout(context, random, past_actions=before, seed=start)
@@ -151,17 +171,40 @@ def _predict(
             "true_actions": true,
             "random_actions": random_psnr,
         }
-    return prediction, control, np.concatenate(played), np.concatenate(dreams)
+    dreamed, copied, pixels = np.sum(moving, axis=0)
+    on_moving = [
+        {"step": step}
+        | {
+            name: decibels(error[step - 1] / max(1, pixels[step - 1]))
+            for name, error in (("psnr", dreamed), ("baseline", copied))
+        }
+        for step in STEPS
+        if step <= len(pixels)
+    ]
+    measures = {"prediction": prediction, "moving": on_moving, "control": control}
+    return (
+        measures,
+        np.concatenate(played),
+        np.concatenate(dreams),
+        float(np.concatenate(still).mean()),
+    )
 
 
-def _shifted(clips: np.ndarray) -> np.ndarray:
+def _moving_errors(dreams: np.ndarray, truth: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """[3, steps]: the dream's and copy-last's summed errors on what moves, and its pixel count."""
+    mask = moved(last, dreams) | moved(last, truth)
+    errors = [np.square(guess.astype(np.float32) - truth).mean(axis=-1) for guess in (dreams, last)]
+    return np.array([(each * mask).sum(axis=(0, 2, 3), dtype=float) for each in (*errors, 1)])
+
+
+def _shift_last(clips: np.ndarray) -> np.ndarray:
     """Each clip's first frame, moved as the camera truly moved: no learning, but a look ahead."""
-    shifted = []
+    guesses = []
     for clip in clips:
         motions = measure_motion(clip)
         travel = torch.from_numpy((motions * motions[:, 2:]).cumsum(axis=0))
-        shifted.append(to_bytes(shift(to_floats(clip[:1]), travel)).numpy())
-    return np.stack(shifted)
+        guesses.append(to_bytes(shifted(to_floats(clip[:1]), travel[:, :2])).numpy())
+    return np.stack(guesses)
 
 
 def _long_dreams(
@@ -171,10 +214,10 @@ def _long_dreams(
     played: np.ndarray,
     count: int,
     report: Report,
-) -> dict[int, np.ndarray]:
-    """Their frames at LATE_STEPS and the end, each driven by one window's play after another."""
+) -> LongDreams | None:
+    """Each is driven by one window's play after another."""
     if not count:
-        return {}
+        return None
     chosen, past = _spread(np.arange(len(windows)), count), world.context_length
     keys = np.stack(
         [np.resize(np.roll(played[:, past - 1 :], -at, axis=0), LONG_DREAM) for at in chosen]
@@ -182,20 +225,16 @@ def _long_dreams(
     dream = world.start(
         world.fit(footage[windows[chosen, :past]]), past_actions=played[chosen, : past - 1]
     )
-    late = {}
-    for step, actions in enumerate(keys.T, 1):
-        report("Dreaming on", step / LONG_DREAM)
-        frames = dream.step(actions)
-        if step in (*LATE_STEPS, LONG_DREAM):
-            late[step] = frames
-    return late
+    return LongDreams(dream, keys, report)
 
 
-def _edge_ratio(dreamed: np.ndarray | None, real: np.ndarray) -> Scores | None:
-    if dreamed is None or not (real_share := float(edges(real).mean())):
-        return None
-    share = float(edges(dreamed).mean())
-    return {"ratio": share / real_share, "dream": share, "real": real_share, "dreams": len(dreamed)}
+def _frechet(world: World, footage: Footage, dreamed: np.ndarray, real: np.ndarray) -> Scores:
+    """The baseline has as many frames as the dreams, since few frames overstate the distance."""
+    trained = world.fit(footage[_spread(np.array(footage.training), len(dreamed))])
+    return {
+        "distance": frechet_distance(dreamed, real),
+        "baseline": frechet_distance(trained, real),
+    }
 
 
 def _drift(

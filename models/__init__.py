@@ -1,6 +1,5 @@
 """The models that make a world."""
 
-from models.format1.dream import Dream
-from models.world import World
+from models.world import Dream, World
 
 __all__ = ["Dream", "World"]

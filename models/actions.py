@@ -3,16 +3,21 @@
 import itertools
 import string
 from collections.abc import Collection, Sequence
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from models.layers import MOTION_FEATURES, Glance, mlp, motion_features
 from models.motion import heading
+from utils.errors import WorldletError, quoted
 
-Code = tuple[float, float, float]  # pixels right and down per step, and 1 if the camera follows
+Action = str | int
+_Part = Annotated[float, Field(ge=-100, le=100)]
+Code = tuple[_Part, _Part, _Part]  # pixels right and down per step, and 1 if the camera follows
 
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _SPEEDS = {"-slower": 0.5, "-slow": 1.25, "": 2.25, "-fast": 3.5, "-faster": 5, "-fastest": 7}
@@ -27,6 +32,27 @@ _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "step": "x",
     "scroll": "x",
 }
+
+
+def action_indices(actions: Any, names: Sequence[str]) -> np.ndarray:
+    """Names or indices, in an array of any shape, as indices."""
+
+    def index(action: object) -> int:
+        if isinstance(action, str) and action in names:
+            return names.index(action)
+        if isinstance(action, (int, np.integer)) and 0 <= action < len(names):
+            return int(action)
+        raise WorldletError(f"Unknown action {quoted(action)}. This world has {', '.join(names)}.")
+
+    given = np.array(actions.tolist() if hasattr(actions, "tolist") else actions, object)
+    return np.array([index(action) for action in given.ravel()], np.int64).reshape(given.shape)
+
+
+def one_action_each(action: Any, names: Sequence[str], count: int, device: torch.device) -> Tensor:
+    indices = action_indices(action, names)
+    if indices.shape not in ((), (count,)):
+        raise WorldletError(f"Give one action, or one for each of {count} dreams.")
+    return torch.from_numpy(indices).to(device).expand(count)
 
 
 def assign_keys(actions: Sequence[str]) -> dict[str, list[str]]:

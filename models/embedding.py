@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.layers import Residual, with_places
+from models.dynamics import with_coordinates
 from models.storage import read_weights
+from models.tokenizer import Residual
 from utils.files import ASSETS
 from utils.pixels import to_floats
 from utils.resize import resize_frames
@@ -38,7 +39,7 @@ class Embedding(nn.Module):
     def features(self, pixels_N3HW: Tensor) -> Tensor:
         """[N, FEATURES], from a picture of any size: what is where, and what it is made of."""
         patches = F.silu(self.stem(pixels_N3HW))
-        fine = self.fine(with_places([patches]))
+        fine = self.fine(with_coordinates([patches]))
         grid = F.adaptive_avg_pool2d(self.coarse(fine), 4)
         # What a column holds outlasts a jump, and what a row holds outlasts a run.
         columns, rows = (

@@ -7,7 +7,7 @@ from utils.environment import Step
 
 
 class DreamEnvironment:
-    """It has no reward and no end. Each `reset` dreams anew from the same context."""
+    """Each `reset` dreams anew from the same context, and so does the end of an episode."""
 
     def __init__(
         self,
@@ -27,4 +27,6 @@ class DreamEnvironment:
         return self._context[-1]
 
     def step(self, action: int) -> Step:
-        return Step(self._dream.step(action, temperature=self.temperature))
+        dream = self._dream
+        frame = dream.step(action, temperature=self.temperature)
+        return Step(self.reset() if dream.ended else frame, dream.reward, dream.ended)

@@ -1,40 +1,16 @@
-"""The building blocks that the models share."""
+"""What the small networks share: the reader of keys, the embedding, the policy, and format 1's."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.dynamics import with_coordinates
+from models.tokenizer import Residual, start_at_zero
+
 
 def zeroed(layer: nn.Conv2d | nn.Linear) -> nn.Module:
-    """A layer that starts as nothing, so that a deep stack starts as the identity."""
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
+    start_at_zero(layer)
     return layer
-
-
-class Residual(nn.Module):
-    """3×3 convolution, SiLU, 1×1 convolution. A condition scales and shifts the middle (FiLM)."""
-
-    def __init__(self, width: int, condition: int = 0) -> None:
-        super().__init__()
-        self.spread = nn.Conv2d(width, width, 3, padding=1)
-        self.mix = zeroed(nn.Conv2d(width, width, 1))
-        self.film = zeroed(nn.Linear(condition, 2 * width)) if condition else None
-
-    def forward(self, x_NCHW: Tensor, condition_NC: Tensor | None = None) -> Tensor:
-        hidden = self.spread(x_NCHW)
-        if self.film is not None:
-            scale, shift = self.film(condition_NC)[..., None, None].chunk(2, dim=1)
-            hidden = torch.addcmul(shift, hidden, 1 + scale)
-        return x_NCHW + self.mix(F.silu(hidden))
-
-
-def with_places(maps: list[Tensor]) -> Tensor:
-    """Joins feature maps along the channels, and adds two that tell each cell where it is."""
-    count, _, height, width = maps[0].shape
-    axes = [torch.linspace(-1, 1, side, device=maps[0].device) for side in (height, width)]
-    places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(count, -1, -1, -1)
-    return torch.cat([*maps, places], dim=1).contiguous(memory_format=torch.channels_last)
 
 
 class Glance(nn.Module):
@@ -52,7 +28,7 @@ class Glance(nn.Module):
         self.focus = nn.Parameter(torch.tensor([60.0, 30.0, 8.0, 0.0]))
 
     def forward(self, maps_NCHW: Tensor) -> Tensor:
-        placed = with_places([maps_NCHW])
+        placed = with_coordinates([maps_NCHW])
         features = self.block(F.silu(self.stem(placed)))
         off_centre = placed[:, -2:].square().sum(dim=1, keepdim=True)
         interest = self.interest(features) - self.focus[:, None, None] * off_centre

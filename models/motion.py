@@ -6,16 +6,18 @@ that was the camera. Nothing here is learned.
 
 import functools
 import itertools
+from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
+from pydantic import Field
 
+from models.dynamics import QUARTERS, REACH
 from models.tokenizer import PATCH
 
-QUARTERS = 4
-REACH = 12  # the largest shift looked for, in pixels
 SHIFTS = np.arange(-REACH * QUARTERS, REACH * QUARTERS + 1)
 VISIBLE = 8  # a smaller change of colour, of 255, may be compression noise
+_SPEEDS = np.array([0.5, 1, 1.5, 2, 3, 4, 6])  # in a lane, in pixels per step
 
 
 def measure_motion(frames: np.ndarray) -> np.ndarray:
@@ -29,6 +31,11 @@ def measure_motion(frames: np.ndarray) -> np.ndarray:
 def heading(motions: np.ndarray) -> np.ndarray:
     """Where the player went, in pixels: with a sprite, but against a scrolling picture."""
     return motions[..., :2] * np.where(motions[..., 2:], -1, 1) / QUARTERS
+
+
+def camera_shifts(motions: np.ndarray) -> np.ndarray:
+    """[..., 2]: the motions that were the camera's, and zero for a sprite's."""
+    return motions[..., :2] * motions[..., 2:]
 
 
 def middle(frame: np.ndarray) -> np.ndarray:
@@ -112,3 +119,52 @@ def _is_camera(still_error: np.ndarray, move_error: np.ndarray) -> bool:
 
 def _squared(picture: np.ndarray) -> np.ndarray:
     return cv2.transform(picture * picture, np.ones((1, 3), np.float32))
+
+
+class Lane(NamedTuple):
+    """Follows the player under a still camera, where a ball or a road would outvote it.
+
+    Such a player mostly keeps to a lane: a strip of the screen, along which it moves.
+    """
+
+    upright: bool  # the player moves up and down; or else left and right
+    # Where the strip lies, as shares of the frame's width, or height.
+    start: Annotated[float, Field(ge=0, le=0.99)]
+    stop: Annotated[float, Field(ge=0, le=1)]
+    threshold: Annotated[float, Field(ge=0, le=1000)] = (
+        0  # the evidence that it takes to call a step a move
+    )
+
+    def measure(self, frames: np.ndarray) -> np.ndarray:
+        """uint8 [T, H, W, 3] to motions, int64 [T - 1, 3], as `measure_motion` gives them."""
+        shifts, evidence = self.weigh(frames)
+        motions = np.zeros((len(shifts), 3), np.int64)
+        motions[:, int(self.upright)] = QUARTERS * shifts * (evidence > self.threshold)
+        return motions
+
+    def strip(self, frames: np.ndarray) -> np.ndarray:
+        """A view of the lane in each frame, turned so that the player moves across."""
+        rows = frames.swapaxes(1, 2) if self.upright else frames
+        first = int(self.start * rows.shape[1])
+        return rows[:, first : max(first + 1, int(self.stop * rows.shape[1]))]
+
+    def weigh(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's best shift, and how much more change it explains than the opposite way."""
+        planes = np.moveaxis(self.strip(frames), -1, 0).astype(np.float32, order="C")
+        before, after = planes[:, :-1], planes[:, 1:]
+        places = np.arange(planes.shape[-1])
+        unmoved = np.abs(after - before).sum(axis=0)
+
+        def explained(shift: float) -> np.ndarray:
+            near, far = (
+                before.take(places - int(whole(shift)), axis=-1, mode="clip")
+                for whole in (np.floor, np.ceil)
+            )
+            miss = np.abs(after - (near + far) / 2).sum(axis=0)
+            # A plain paddle fits any longer shift as well, so shorter ones are favoured.
+            return (unmoved - 2 * miss).clip(0).mean(axis=(1, 2)) * (1 - abs(shift) / 50)
+
+        gains = np.array([[explained(way * speed) for speed in _SPEEDS] for way in (1, -1)])
+        lead = gains[0].max(axis=0) - gains[1].max(axis=0)
+        forwards, backwards = _SPEEDS[gains.argmax(axis=1)]
+        return np.where(lead > 0, forwards, -backwards), np.abs(lead)

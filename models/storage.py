@@ -1,34 +1,67 @@
-"""A world on disk: a folder with config.json and model.safetensors. Neither can run code."""
+"""Finds, reads and writes worlds. One is a folder with config.json and model.safetensors, and
+neither can run code.
+"""
 
+import functools
 import json
+import os
+import re
 import zipfile
 from collections.abc import Callable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from models.format1.config import WorldConfig
-from models.format1.networks import Networks
-from utils.errors import WorldletError, cause, quoted
-from utils.files import replacing
+from models.config import WorldConfig
+from models.format1.config import Format1Config
+from models.format1.world import Format1World
+from models.tinyworlds import checkpoints
+from models.tinyworlds.world import FPS, TinyWorld, action_names
+from models.world import World
+from utils.errors import WorldletError, cause, quoted, whole_number
+from utils.files import ASSETS, replacing
+from utils.hub import download_model, is_repo_name, list_model
 
-CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+CONFIG, WEIGHTS, CARD, SCORES = "config.json", "model.safetensors", "README.md", "scores.json"
+PICTURES = ("losses.svg", "reconstruction.png", "rollout.gif")  # a run leaves these beside the card
 SIZE_LIMITS = {CONFIG: 2**20, WEIGHTS: 200 * 2**20}
 Model = TypeVar("Model", bound=torch.nn.Module)
 
+SHIPPED = ASSETS / "worlds"
+GENERAL_WORLD = "base"
+TINYWORLDS_SONIC = "tinyworlds-sonic"
+TINYWORLDS_MODELS = "AlmondGod/tinyworlds-models"
+SONIC_FILES = (
+    "sonic/sonic_video_tokenizer_step_27500_2025_09_17_06_20_26.pth",
+    "sonic/sonic_latent_actions_step_2500_2025_09_17_06_50_59.pth",
+    "sonic/sonic_dynamics_step_97500_2025_09_18_11_25_59.pth",
+)
+# Known without a download.
+SONIC_FACTS = {"trained_on": ["sonic"], "actions": list(action_names(16)), "fps": FPS}
 
-def write_world(folder: Path, config: WorldConfig, networks: Networks) -> None:
+
+def open_world(source: str | os.PathLike[str], device: torch.device) -> World:
+    name, place = locate_world(source)
+    if is_tinyworlds(place):
+        return TinyWorld(place, device, name=name)
+    world = read_world(place)
+    world.name, world.place = name, place
+    world.networks.to(device)
+    return world
+
+
+def write_world(folder: Path, world: World) -> None:
     """Weights are stored as float16 if that loses nothing. The config comes last."""
-    weights = {name: value.cpu().contiguous() for name, value in networks.state_dict().items()}
+    weights = {name: w.cpu().contiguous() for name, w in world.networks.state_dict().items()}
     floats = {name: value for name, value in weights.items() if value.is_floating_point()}
     if all(value.half().float().equal(value) for value in floats.values()):
         weights |= {name: value.half() for name, value in floats.items()}
     with replacing(folder / CONFIG) as config_file, replacing(folder / WEIGHTS) as weights_file:
         weights_file.write_bytes(save(weights))
-        config_file.write_text(json.dumps(config.to_json(), indent=1) + "\n", "utf-8")
+        config_file.write_text(json.dumps(world.config.to_json(), indent=1) + "\n", "utf-8")
 
 
 def write_weights(path: Path, model: torch.nn.Module) -> None:
@@ -46,26 +79,33 @@ def read_weights(path: Path, build: Callable[[], Model]) -> Model:
     return model
 
 
-def read_world(place: Path) -> tuple[WorldConfig, Networks]:
-    config = read_config(place)
-    return config, read_networks(place, config)
-
-
 def read_config(place: Path) -> WorldConfig:
     """`place` is a world's folder or a zip of one."""
     try:
-        return WorldConfig.from_json(json.loads(_read(place, CONFIG)))
+        data = json.loads(_read(place, CONFIG))
+        if not isinstance(data, dict):
+            raise WorldletError("its config is malformed: it is no JSON object.")
+        version = whole_number("format_version", data.get("format_version"), 1)
+        if version > WorldConfig.format_version:
+            raise WorldletError(
+                f"it has format version {version}, and this worldlet reads up to "
+                f"{WorldConfig.format_version}. Upgrade worldlet."
+            )
+        return (Format1Config if version == 1 else WorldConfig).from_json(data)
     except WorldletError as error:
         raise WorldletError(f"Cannot open the world {place.name}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise WorldletError(f"The world {place.name} has a damaged {CONFIG}: {error}.") from None
 
 
-def read_networks(place: Path, config: WorldConfig) -> Networks:
+def read_world(place: Path) -> World:
+    """From a folder or a zip, on the CPU."""
+    config = read_config(place)
+    kind = Format1World if config.format_version == 1 else World
     try:
         weights = load(_read(place, WEIGHTS))
         with torch.device("meta"):  # shapes only: nothing is allocated until they are known to fit
-            networks = Networks(config)
+            networks = kind.networks_type(config)
         _check(weights, expected := networks.state_dict())
     except WorldletError as error:
         raise WorldletError(f"Cannot open the world {place.name}: {error}") from None
@@ -73,7 +113,7 @@ def read_networks(place: Path, config: WorldConfig) -> Networks:
         raise WorldletError(f"The world {place.name} has a damaged {WEIGHTS}: {error}.") from None
     weights = {name: value.to(expected[name].dtype) for name, value in weights.items()}
     networks.load_state_dict(weights, assign=True)
-    return networks.lay_out()
+    return kind(config, networks)
 
 
 def _check(weights: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> None:
@@ -124,3 +164,78 @@ def _read(place: Path, name: str) -> bytes:
     if size > limit:
         raise WorldletError(f"its {name} is over the limit of {limit >> 20} MB.")
     return data
+
+
+# Finding a world by what the user called it
+
+
+def shipped_worlds() -> dict[str, Path]:
+    return {config.parent.name: config.parent for config in sorted(SHIPPED.glob(f"*/{CONFIG}"))}
+
+
+def named_worlds() -> dict[str, Path]:
+    """The shipped worlds, and those of WORLDLET_MODEL_REPO, which take the place of namesakes."""
+    repo = os.environ.get("WORLDLET_MODEL_REPO", "").strip()
+    return shipped_worlds() | (_owners_worlds(repo) if repo else {})
+
+
+def is_tinyworlds(place: Path) -> bool:
+    return not (place / CONFIG).is_file() and bool(checkpoints.find_checkpoints(place))
+
+
+def looks_like_world(source: str) -> bool:
+    path = Path(source).expanduser()
+    if source in (*named_worlds(), TINYWORLDS_SONIC) or path.suffix.lower() in (".zip", ".pth"):
+        return True
+    if any(os.path.exists(path / name) for name in (CONFIG, WEIGHTS)) or _is_repo(source):
+        return True
+    return os.path.exists(path) and is_tinyworlds(path)
+
+
+def locate_world(source: str | os.PathLike[str]) -> tuple[str, Path]:
+    """A name to show, and the folder or file. A shipped name wins over a folder of that name."""
+    if isinstance(source, str) and "/" not in source and source in named_worlds():
+        return source, named_worlds()[source]
+    if source in (TINYWORLDS_SONIC, TINYWORLDS_MODELS):
+        return TINYWORLDS_SONIC, download_model(TINYWORLDS_MODELS, SONIC_FILES) / "sonic"
+    path = Path(source).expanduser()
+    if str(source) and os.path.exists(path):
+        path = Path(os.path.normpath(path.absolute()))  # the Hub's cache links to nameless files
+        return path.name.removesuffix(".zip"), path
+    if isinstance(source, str) and _is_repo(source):
+        return source, download_model(source, [CONFIG, WEIGHTS])
+    raise WorldletError(
+        f"Unknown world {quoted(source)}: it is no folder, zip or Hub repo, "
+        f"nor one of {', '.join([*named_worlds(), TINYWORLDS_SONIC])}."
+    )
+
+
+def _is_repo(source: str) -> bool:
+    """OWNER/NAME, unless OWNER is a folder here: then it is a path, perhaps a mistyped one."""
+    return is_repo_name(source) and not os.path.exists(Path(source).parent)
+
+
+@functools.cache
+def _owners_worlds(repo: str) -> dict[str, Path]:
+    """Each subfolder that holds a world; and one at the top, which goes by the repo's name."""
+    root = Path(repo).expanduser()
+    if root.is_dir():
+        folders = [root] if (root / CONFIG).is_file() else []
+        folders += [
+            f for f in sorted(root.glob("*/")) if (f / CONFIG).is_file() or is_tinyworlds(f)
+        ]
+    elif is_repo_name(repo):
+        files = [PurePosixPath(name) for name in list_model(repo)]
+        inner = [file.parent for file in files if file.name == CONFIG and len(file.parts) <= 2]
+        wanted = [str(folder / name) for folder in inner for name in (CONFIG, WEIGHTS)]
+        root = download_model(repo, wanted) if wanted else root
+        folders = [root / folder for folder in inner]
+    else:
+        raise WorldletError(f"WORLDLET_MODEL_REPO is {quoted(repo)}: no folder, and no OWNER/REPO.")
+    if not folders:
+        raise WorldletError(f"WORLDLET_MODEL_REPO is {quoted(repo)}, which holds no world.")
+    names = (Path(repo).resolve().name if folder == root else folder.name for folder in folders)
+    return {
+        re.sub(r"[^\w.-]+", "_", name.lower()): folder
+        for name, folder in zip(names, folders, strict=True)
+    }

@@ -1,29 +1,95 @@
-"""Frames to tokens and back. Convolutional, so one model serves any multiple of the patch."""
+"""Frames to tokens and back. Convolutional, so one model serves any multiple of the patch.
+
+A token stands for one 4×4 patch. It is a few digits, each rounded to a few levels: finite scalar
+quantization (FSQ), which needs no codebook.
+"""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
-from models.fsq import FSQ
-from models.layers import Residual
-
 PATCH = 4
+Width = Annotated[int, Field(ge=4, le=1024)]
+Depth = Annotated[int, Field(ge=0, le=64)]
 
 
 @dataclass(frozen=True)
 class TokenizerConfig:
-    digits: int = 8
-    levels: int = 4
-    width: int = 64
-    encoder_blocks: int = 2
-    decoder_blocks: int = 4
+    digits: Annotated[int, Field(ge=1, le=53)] = 8
+    levels: Annotated[int, Field(ge=2, le=64)] = 4
+    width: Width = 64
+    encoder_blocks: Depth = 2
+    decoder_blocks: Depth = 4
+    # With 1, a token depends on its own patch alone, and changes only when that does.
+    encoder_kernel: Literal[1, 3] = 3
 
     @property
     def wide(self) -> bool:
         """Whether its tokens have the bits for any game, and not just for one."""
         return bool(self.levels**self.digits > 2**32)
+
+
+@dataclass(frozen=True)
+class FSQ:
+    """Moves between a digit's three forms: a level 0..levels-1, a value in [-1, 1], a token id."""
+
+    digits: int
+    levels: int
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self.levels**self.digits)
+
+    def quantize(self, latents: Tensor) -> Tensor:
+        """Values on the grid of levels. The gradient passes through the rounding unchanged."""
+        smooth = torch.tanh(latents.float())
+        return smooth + (self.values(self.round(smooth)) - smooth).detach()
+
+    def round(self, values: Tensor) -> Tensor:
+        return ((values + 1) * ((self.levels - 1) / 2)).round().long()
+
+    def values(self, digits: Tensor) -> Tensor:
+        return digits.float() * (2 / (self.levels - 1)) - 1
+
+    def pack(self, digits_NDHW: np.ndarray) -> np.ndarray:
+        """One int64 per token; the first digit counts least."""
+        return (digits_NDHW.astype(np.int64) * self._place_values()).sum(axis=-3)
+
+    def unpack(self, tokens_NHW: np.ndarray) -> np.ndarray:
+        digits = tokens_NHW[..., None, :, :] // self._place_values() % self.levels
+        return digits.astype(np.uint8)
+
+    def _place_values(self) -> np.ndarray:
+        return self.levels ** np.arange(self.digits, dtype=np.int64)[:, None, None]
+
+
+class Residual(nn.Module):
+    """Convolution, SiLU, 1×1 convolution. It starts as the identity."""
+
+    def __init__(self, width: int, kernel: int = 3) -> None:
+        super().__init__()
+        self.spread = nn.Conv2d(width, width, kernel, padding=kernel // 2)
+        self.mix = nn.Conv2d(width, width, 1)
+        start_at_zero(self.mix)
+
+    def forward(self, x_NCHW: Tensor) -> Tensor:
+        return x_NCHW + self.mix(F.silu(self.spread(x_NCHW)))
+
+
+def start_at_zero(*layers: nn.Module) -> None:
+    for parameter in nn.ModuleList(layers).parameters():
+        nn.init.zeros_(parameter)
+
+
+def hidden_weights(model: nn.Module) -> list[Tensor]:
+    """The matrices inside its residual blocks, which Muon trains."""
+    blocks = [module for module in model.modules() if isinstance(module, Residual)]
+    return [layer.weight for block in blocks for layer in (block.spread, block.mix)]
 
 
 class Tokenizer(nn.Module):
@@ -33,7 +99,7 @@ class Tokenizer(nn.Module):
         width, patch_values = config.width, 3 * PATCH**2
         self.encoder = nn.Sequential(
             nn.Conv2d(3, width, PATCH, stride=PATCH),
-            *(Residual(width) for _ in range(config.encoder_blocks)),
+            *(Residual(width, config.encoder_kernel) for _ in range(config.encoder_blocks)),
             nn.Conv2d(width, config.digits, 1),
         )
         self.decoder = nn.Sequential(

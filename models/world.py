@@ -1,5 +1,6 @@
-"""A world: encodes and decodes frames, infers actions, and starts dreams. numpy in, numpy out."""
+"""A world encodes and decodes frames, infers actions, and starts dreams. numpy in, numpy out."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -8,18 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from models.actions import assign_keys, nearest_code
-from models.format1.config import WorldConfig
-from models.format1.dream import Action, Dream, action_indices
-from models.format1.memory import CONTEXT, Memory
-from models.format1.networks import Networks
-from models.format1.scenery import Pages
-from models.motion import measure_motion
-from models.shelf import is_tinyworlds, locate_world
-from models.storage import read_world, write_world
-from models.tokenizer import PATCH
+from models.actions import Action, KeyReader, action_indices, assign_keys, nearest_code
+from models.config import WorldConfig, check_temperature
+from models.dynamics import Dynamics, first_state, gumbel_noise, step
+from models.motion import camera_shifts, measure_motion
+from models.tokenizer import PATCH, Tokenizer
 from utils.devices import autocast, choose_device
 from utils.errors import WorldletError, whole_number
 from utils.pixels import to_bytes, to_floats
@@ -28,11 +24,82 @@ from utils.resize import resize_frames
 _PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}  # a CPU is fastest within its cache
 
 
+class Networks(nn.Module):
+    """All that a world's model.safetensors holds."""
+
+    starts: Tensor
+
+    def __init__(self, config: WorldConfig) -> None:
+        super().__init__()
+        actions, context = len(config.actions), config.dynamics.context
+        self.tokenizer = Tokenizer(config.tokenizer)
+        self.dynamics = Dynamics(config.dynamics, self.tokenizer.fsq, actions)
+        self.key_reader = KeyReader(config.tokenizer.digits, actions) if not config.codes else None
+        size = (config.starts, context, *config.frame_shapes[0], 3)
+        self.register_buffer("starts", torch.zeros(size, dtype=torch.uint8))
+
+
+class Dream:
+    """A state and a random generator, made by `World.start`.
+
+    With a batch of contexts it takes one action, or one for each, and `reward` and `ended` are
+    arrays. Those two are of the last step, and 0 and False if the footage had none.
+    """
+
+    def __init__(self, world: "World", state: Any, *, seed: int, batched: bool) -> None:
+        self.world, self.state, self._batched = world, state, batched
+        self._rng = np.random.default_rng(seed)
+        self._shared: list[object] = [world]  # what a fork does not copy
+        self._rewards, self._ends = np.zeros(len(self), np.float32), np.zeros(len(self), bool)
+
+    def __len__(self) -> int:
+        return len(self.state[0])
+
+    @property
+    def reward(self) -> Any:
+        return self._rewards if self._batched else float(self._rewards[0])
+
+    @property
+    def ended(self) -> Any:
+        return self._ends if self._batched else bool(self._ends[0])
+
+    def fork(self) -> "Dream":
+        """A copy that goes on alike under the same actions. It shares the weights."""
+        with torch.inference_mode():
+            return copy.deepcopy(self, {id(each): each for each in self._shared})
+
+    @torch.inference_mode()
+    def step(
+        self, action: Action | Sequence[Action] | np.ndarray, *, temperature: float | None = None
+    ) -> np.ndarray:
+        """The next frame, uint8 [H, W, 3], or [N, H, W, 3] for a batch."""
+        config, device = self.world.config, self.world.device
+        temperature = config.temperature if temperature is None else check_temperature(temperature)
+        indices = action_indices(action, config.actions)
+        if indices.shape not in ((), (len(self),)):
+            raise WorldletError(f"Give one action, or one for each of {len(self)} dreams.")
+        with autocast(device):
+            pixels = self._advance(
+                torch.from_numpy(indices).to(device).expand(len(self)), temperature
+            )
+        frames = to_bytes(pixels).cpu().numpy()
+        return frames if self._batched else frames[0]
+
+    def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
+        networks, (count, _, *grid) = self.world.networks, self.state.values_NTDHW.shape
+        noise = gumbel_noise(self._rng, (count, self.world.fsq.levels, *grid), temperature)
+        self.state, pixels, reward, end = step(
+            networks.dynamics, networks.tokenizer, self.state, action_N, noise.to(action_N.device)
+        )
+        self._rewards, self._ends = reward.cpu().numpy(), end.cpu().numpy()
+        return pixels
+
+
 class World:
     """Frames are uint8 [T, H, W, 3], or [N, T, H, W, 3] for a batch of clips."""
 
+    networks_type = Networks
     patch_size = PATCH
-    context_length = CONTEXT
     playable = True
     holds_out = True  # it never trained on the last tenth of its footage
     step_cost = 1.0  # of a step, roughly, in steps of a shipped world
@@ -42,9 +109,11 @@ class World:
     ) -> None:
         self.config, self.name = config, name
         self.place: Path | None = None  # where it was read from
-        self._pages: Pages | None = None
-        self.networks = networks or Networks(config)
+        self.networks = networks or self.networks_type(config)
         self.fsq = self.networks.tokenizer.fsq
+        for module in self.networks.modules():
+            if isinstance(module, nn.Conv2d):  # they are fastest with their channels last in memory
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @classmethod
     def from_pretrained(
@@ -53,21 +122,17 @@ class World:
         """`source` is a shipped world's name, a folder, a zip of one, a Hub repo, or a folder of
         TinyWorlds' checkpoints.
         """
-        from models.tinyworlds.world import TinyWorld  # it builds on this module
+        from models.storage import open_world  # it builds on this module
 
-        name, place = locate_world(source)
-        if is_tinyworlds(place):
-            return TinyWorld(place, choose_device(device), name=name)
-        world = cls(*read_world(place), name=name)
-        world.networks.to(choose_device(device))
-        world.place = place
-        return world
+        return open_world(source, choose_device(device))
 
     def require(self, ability: str) -> None:
         """Raises if it cannot `dream`, `be played` and so on. Our own worlds can do it all."""
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        write_world(Path(folder), self.config, self.networks)
+        from models.storage import write_world
+
+        write_world(Path(folder), self)
 
     def __repr__(self) -> str:
         return f"World({self.name!r}, device={self.device})"
@@ -75,6 +140,19 @@ class World:
     @property
     def device(self) -> torch.device:
         return next(self.module.parameters()).device
+
+    @property
+    def format_version(self) -> int | None:
+        return self.config.format_version
+
+    @property
+    def context_length(self) -> int:
+        return self.config.dynamics.context
+
+    @property
+    def reads_motion(self) -> bool:
+        """Measuring it is slow, and of no use where the camera is still and the keys are known."""
+        return self.config.dynamics.camera or self.config.codes is not None
 
     @property
     def module(self) -> torch.nn.Module:
@@ -88,7 +166,7 @@ class World:
     @property
     def starts(self) -> np.ndarray:
         """A few real clips that it keeps, [clips, context_length, H, W, 3], to dream from."""
-        return self.networks.album.starts.cpu().numpy()
+        return self.networks.starts.cpu().numpy()
 
     @property
     def actions(self) -> list[str]:
@@ -147,6 +225,8 @@ class World:
 
     def motions(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T - 1, 3]: how the picture moved in each step; or the player, in its lane."""
+        if not self.reads_motion:
+            return np.zeros((len(frames) - 1, 3), np.int64)
         return self.config.lane.measure(frames) if self.config.lane else measure_motion(frames)
 
     def infer_actions(self, frames: np.ndarray) -> np.ndarray:
@@ -165,17 +245,9 @@ class World:
         seed: int = 0,
     ) -> Dream:
         """A dream that goes on from `context`. `past_actions` lie between the context's frames."""
+        self.require("dream")
         clips, actions = self._opening(context, past_actions)
-        motions = np.stack([self.motions(clip) for clip in clips])
-        values = self.fsq.values(self._tensor(self.encode_digits(clips)))
-        pixels = to_floats(clips, self.device)
-        memory = Memory.of(pixels, values, self._tensor(motions), self._tensor(actions))
-        memory = memory if self.fps else memory.guessing_the_hud()  # a game's own world knows it
-        seed = whole_number("seed", seed, 0)
-        pages = self.pages() if clips.shape[2:4] == self.config.frame_shapes[0] else None
-        return Dream(
-            self.networks, self.config, memory, pages, seed=seed, batched=np.ndim(context) == 5
-        )
+        return self._dream(clips, actions, whole_number("seed", seed, 0), np.ndim(context) == 5)
 
     def rollout(
         self,
@@ -191,16 +263,16 @@ class World:
         if steps.ndim == 0 or steps.size == 0:
             raise WorldletError("A rollout needs a list of at least one action.")
         dream = self.start(context, past_actions=past_actions, seed=seed)
-        return np.stack([dream.step(step, temperature=temperature) for step in steps.T], axis=-4)
+        return np.stack([dream.step(each, temperature=temperature) for each in steps.T], axis=-4)
 
-    def pages(self) -> Pages | None:
-        """The album's frames, decoded at first use."""
-        # Not cached_property: its lock, if held at a fork, would hang a GPU worker.
-        if self._pages is None and self.config.album.pages:
-            album = self.networks.album
-            held = album.held[0, 0].cpu().numpy() / 255
-            self._pages = Pages(self.decode(album.tokens()), held, self.config)
-        return self._pages
+    def _dream(self, clips: np.ndarray, actions: np.ndarray, seed: int, batched: bool) -> Dream:
+        config, shifts = self.config.dynamics, np.zeros((*actions.shape, 2), np.int64)
+        if config.camera:
+            shifts = camera_shifts(np.stack([self.motions(clip) for clip in clips]))
+        values = self.fsq.values(self._tensor(self.encode_digits(clips)))
+        last = to_floats(clips[:, -1], self.device)
+        state = first_state(config, values, self._tensor(actions), self._tensor(shifts), last)
+        return Dream(self, state, seed=seed, batched=batched)
 
     @torch.inference_mode()
     def _infer(self, clips_NTHW3: np.ndarray, motions_NT3: np.ndarray) -> np.ndarray:

@@ -113,6 +113,17 @@ def video():
     return write_video(_HOME / "scroll.mp4", scrolling(300, 96, 128))
 
 
+@pytest.fixture(scope="module")
+def narrow():
+    """`--model small` is far smaller, in this process."""
+    from tests.rigs.worlds import NARROW
+    from training.settings import SIZES
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(SIZES, "small", NARROW)
+        yield
+
+
 @pytest.fixture
 def full_disk():
     """Within this context no file can grow past `limit` bytes, in child processes either."""

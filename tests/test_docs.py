@@ -19,8 +19,9 @@ BELOW = {
     "utils": set(),
     "datasets": {"utils"},
     "models": {"utils"},
-    "training": {"utils", "datasets", "models"},
-    "workflows": {"utils", "datasets", "models", "training"},
+    "evaluation": {"utils", "datasets", "models"},
+    "training": {"utils", "datasets", "models", "evaluation"},
+    "workflows": {"utils", "datasets", "models", "evaluation", "training"},
 }
 
 
@@ -59,3 +60,10 @@ def test_imports_run_one_way_and_only_the_ui_knows_gradio(folder):
             if isinstance(node, ast.ImportFrom | ast.Import):
                 imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
     assert imported & {*BELOW, "ui", "gradio", "spaces"} <= BELOW[folder] | {folder}
+
+
+def test_only_the_storage_knows_the_older_kinds_of_world():
+    sources = [path for folder in (*BELOW, "ui") for path in (ROOT / folder).rglob("*.py")]
+    for kind in ("format1", "tinyworlds"):
+        users = [path for path in sources if f"from models.{kind}" in path.read_text("utf-8")]
+        assert [path.name for path in users if path.parent.name != kind] == ["storage.py"]

@@ -2,9 +2,10 @@
 
 import cv2
 import numpy as np
+import torch
 from torch import Tensor
 
-from models.format1.memory import CONTEXT
+from models.dynamics import State
 from models.tokenizer import PATCH
 
 SPOILS = ("blurred", "noisy", "emptied")
@@ -21,25 +22,23 @@ def spoil(frame: np.ndarray, how: str, amount: float, rng: np.random.Generator) 
     return np.where(gone[..., None], np.median(frame, axis=(0, 1)).astype(np.uint8), frame)
 
 
-def graft(
-    frames_NTHW3: Tensor, digits_NTDHW: Tensor, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """Swaps a small part of some clips' contexts for the same part of another clip.
+def graft(state: State, chosen_N: Tensor, uniform_N4: Tensor) -> State:
+    """Swaps a small part of the chosen contexts for the same part of another.
 
     That is how a long dream goes wrong: half a paddle, a second player. The targets stay whole,
     so the dynamics learns to mend it.
     """
-    frames, digits = frames_NTHW3.clone(), digits_NTDHW.clone()
-    for n in np.flatnonzero(rng.random(len(frames)) < 0.3):
-        sides = rng.integers(1, 5, 2)
-        top, left = rng.integers(1 - sides, digits.shape[-2:])
-        rows, columns = (
-            slice(max(at, 0), at + s) for at, s in zip((top, left), sides, strict=True)
-        )
-        digits[n, :CONTEXT, :, rows, columns] = digits_NTDHW[n - 1, :CONTEXT, :, rows, columns]
-        rows, columns = (slice(part.start * PATCH, part.stop * PATCH) for part in (rows, columns))
-        frames[n, :CONTEXT, rows, columns] = frames_NTHW3[n - 1, :CONTEXT, rows, columns]
-    return frames, digits
+    values, frame, lines = state.values_NTDHW, state.frame_N3HW, []
+    for side, (place, reach) in zip(values.shape[-2:], uniform_N4.T.view(2, 2, -1, 1), strict=True):
+        cells = torch.arange(side, device=values.device) + 0.5
+        lines.append((cells - place * side).abs() < 0.5 + 1.5 * reach)
+    box = (lines[0][:, :, None] & lines[1][:, None] & chosen_N[:, None, None])[:, None]
+    if frame.shape[-1] > 1:
+        pixels = box.repeat_interleave(PATCH, dim=2).repeat_interleave(PATCH, dim=3)
+        frame = frame.roll(1, 0).where(pixels, frame)
+    return state._replace(
+        values_NTDHW=values.roll(1, 0).where(box[:, None], values), frame_N3HW=frame
+    )
 
 
 def press_in_vain(actions: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

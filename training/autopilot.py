@@ -27,7 +27,7 @@ class PPOSettings:
     minibatches: int = 4
     epochs: int = 2
     discount: float = 0.95
-    smoothing: float = 0.9
+    gae_lambda: float = 0.9
     clip: float = 0.2
     entropy_bonus: float = 0.01
     episode_frames: int = 200
@@ -51,7 +51,7 @@ def autopilot_stage(
         with torch.autocast("cpu", enabled=False):  # the ratio must be 1 where nothing changed
             logits, values, _hidden = policy(steps["frames"], steps["last"], steps["masks"], hidden)
         logs = logits.log_softmax(dim=-1)
-        ratio = (_of(logs, steps["actions"]) - steps["log_chances"]).exp()
+        ratio = (_of(logs, steps["actions"]) - steps["log_probs"]).exp()
         gain = (steps["advantages"] - steps["advantages"].mean()) / (
             steps["advantages"].std() + 1e-6
         )
@@ -61,7 +61,7 @@ def autopilot_stage(
         total = total - torch.minimum(ratio * gain, clipped * gain).mean()
         return total, {"reward": 100 * steps["rewards"].mean(), "entropy": entropy}
 
-    return Stage("autopilot", policy, loss, batches, ahead=False, pace=0.5)
+    return Stage("autopilot", policy, [], loss, batches, ahead=False, lr=0.005)
 
 
 def _play(
@@ -91,11 +91,15 @@ def _play(
                 hidden, actions = after, (logits[0] + noise).argmax(dim=-1)
                 seen = [game.send(a) for game, a in zip(games, actions.tolist(), strict=True)]
                 rows[-1]["actions"] = actions
-                rows[-1]["log_chances"] = _of(logits[0].log_softmax(dim=-1), actions)
+                rows[-1]["log_probs"] = _of(logits[0].log_softmax(dim=-1), actions)
                 rows[-1]["rewards"] = torch.tensor([float(step.reward) for step in seen])
         steps = {name: torch.stack([row[name] for row in rows if name in row]) for name in rows[0]}
         steps["advantages"] = advantages(
-            steps["rewards"], steps["values"], steps["masks"], settings.discount, settings.smoothing
+            steps["rewards"],
+            steps["values"],
+            steps["masks"],
+            settings.discount,
+            settings.gae_lambda,
         )
         steps["returns"] = steps["advantages"] + steps["values"][:-1]
         yield {name: array[: settings.steps] for name, array in steps.items()}, first_hidden

@@ -1,4 +1,4 @@
-"""A stage's whole state in one safetensors file: weights, optimisers and progress."""
+"""A stage's whole state in one safetensors file: weights, optimisers, pools and progress."""
 
 import json
 import zlib
@@ -26,12 +26,18 @@ class Progress:
 
 
 def save_checkpoint(
-    path: Path, model: nn.Module, optimizers: Sequence[Optimizer], progress: Progress
+    path: Path,
+    model: nn.Module,
+    optimizers: Sequence[Optimizer],
+    states: Sequence[dict[str, Tensor]],
+    progress: Progress,
 ) -> None:
     tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
     for number, optimizer in enumerate(optimizers):
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
+    for rank, own in enumerate(states):
+        tensors |= {f"rank{rank}/{name}": value for name, value in own.items()}
     tensors["progress"] = torch.frombuffer(
         bytearray(json.dumps(vars(progress)).encode()), dtype=torch.uint8
     )
@@ -41,7 +47,12 @@ def save_checkpoint(
 
 
 def load_checkpoint(
-    data: bytes, path: Path, model: nn.Module, optimizers: Sequence[Optimizer]
+    data: bytes,
+    path: Path,
+    model: nn.Module,
+    optimizers: Sequence[Optimizer],
+    own_state: nn.Module,
+    rank: int,
 ) -> Progress:
     try:
         tensors = load(data)
@@ -53,7 +64,8 @@ def load_checkpoint(
         ) from error
     progress = Progress(**json.loads(tensors.pop("progress").numpy().tobytes()))
     parts = {tuple(name.split("/")): value for name, value in tensors.items()}
-    model.load_state_dict({key[1]: value for key, value in parts.items() if key[0] == "model"})
+    for module, prefix in ((model, "model"), (own_state, f"rank{rank}")):
+        module.load_state_dict({key[1]: value for key, value in parts.items() if key[0] == prefix})
     for number, optimizer in enumerate(optimizers):
         weights = optimizer.param_groups[0]["params"]
         state: dict[int, dict[str, Tensor]] = {}

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from datasets.footage import Footage
 from datasets.pairs import FramePairs
 from models.embedding import DIMENSIONS, FEATURES, SIDE, Embedding
+from models.tokenizer import hidden_weights
 from training.augment import SPOILS, spoil
 from training.loop import Batch, Losses, Stage
 from utils.axes import remove_dim, split_dim
@@ -41,7 +42,7 @@ class Contrast(nn.Module):
     def __init__(self, embedding: Embedding, settings: ContrastSettings) -> None:
         super().__init__()
         self.embedding, self.settings = embedding, settings
-        self.slow = copy.deepcopy(embedding).requires_grad_(False)
+        self.momentum_encoder = copy.deepcopy(embedding).requires_grad_(False)
         self.register_buffer("queue", F.normalize(torch.randn(settings.queue, DIMENSIONS)))
         self.solver = nn.Linear(TILES**2 * FEATURES, DIMENSIONS) if settings.jigsaw else None
 
@@ -75,12 +76,14 @@ class Contrast(nn.Module):
 
     @torch.no_grad()
     def _keys(self, frames: Tensor, rng: np.random.Generator) -> Tensor:
-        for slow, quick in zip(self.slow.parameters(), self.embedding.parameters(), strict=True):
+        for slow, quick in zip(
+            self.momentum_encoder.parameters(), self.embedding.parameters(), strict=True
+        ):
             slow.lerp_(quick, 1 - self.settings.momentum)
         if not self.settings.shuffle:
-            return self.slow(frames)
+            return self.momentum_encoder(frames)
         order = torch.from_numpy(rng.permutation(len(frames))).to(frames.device)
-        return self.slow(frames[order])[order.argsort()]
+        return self.momentum_encoder(frames[order])[order.argsort()]
 
 
 def jigsaw(pixels_N3HW: Tensor, rng: np.random.Generator) -> Tensor:
@@ -130,4 +133,4 @@ def embedding_stage(
     def loss(batch: Batch, rng: np.random.Generator) -> Losses:
         return model.loss(to_floats(batch["clips"]), to_floats(batch["spoiled"]), rng)
 
-    return Stage("embedding", model, loss, batches)
+    return Stage("embedding", model, hidden_weights(embedding), loss, batches)

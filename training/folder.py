@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets.footage import Footage
-from training.distributed import Team
+from training.distributed import Distributed
 from training.settings import Settings
 from utils.errors import WorldletError
 from utils.files import digest, write_text
@@ -19,16 +19,20 @@ RUN = "run.json"
 class RunFolder:
     """The leader's copy of run.json is the truth for all ranks."""
 
-    def __init__(self, path: Path, team: Team, *, resume: bool) -> None:
-        self.path, self._team = path, team
-        self.tokens, self._checkpoints = path / "tokens", path / "checkpoints"
-        saved = team.share(self._claim(resume) if team.leads else b"")
+    def __init__(self, path: Path, ranks: Distributed, *, resume: bool) -> None:
+        self.path, self._ranks = path, ranks
+        self._checkpoints = path / "checkpoints"
+        saved = ranks.share(self._claim(resume) if ranks.leads else b"")
         try:
             self.state: dict[str, Any] = dict(json.loads(saved or "{}"))
         except (ValueError, TypeError):
             raise WorldletError(
                 f"{path / RUN} is damaged. Train again into an empty folder."
             ) from None
+
+    @property
+    def began_as_format_1(self) -> bool:
+        return "asked" in self.state and self.state.get("began_as_format", 1) == 1
 
     def begin(self, settings: Settings, footages: Sequence[Footage], start_weights: object) -> None:
         """Writes down what this run is, or checks that it is the one being resumed."""
@@ -37,7 +41,7 @@ class RunFolder:
                 digest(f.facts.fingerprint, f.shape, f.fps, f.training, f.cuts) for f in footages
             ],
             "start": start_weights,
-            "processes": self._team.size,
+            "processes": self._ranks.size,
         }
         asked = json.loads(json.dumps(asked))
         for name, value in asked.items():
@@ -45,20 +49,28 @@ class RunFolder:
                 named = {"footage": "other footage", "start": "another --from"}
                 change = named.get(name, f"{name} {before}, not {value}")
                 raise WorldletError(f"Cannot resume {self.path}: it was started with {change}.")
-        self.note(asked=asked)
+        if self.began_as_format_1 and "began_as_format" not in self.state:
+            self._drop_format_1()
+        self.note(asked=asked, began_as_format=1 if self.began_as_format_1 else 2)
+
+    def _drop_format_1(self) -> None:
+        """Of a run that would have made a format-1 world, only the tokenizer's work applies."""
+        if self._ranks.leads:
+            for stage in ("actions", "dynamics"):
+                self.checkpoint(stage).unlink(missing_ok=True)
+        shutil.rmtree(self.path / "tokens", ignore_errors=True)
+        self.state.pop("seconds", None)  # the other stages get their time again
 
     def checkpoint(self, stage: str) -> Path:
         return self._checkpoints / f"{stage}.safetensors"
 
     def note(self, **facts: Any) -> None:
         self.state |= facts
-        if self._team.leads:
+        if self._ranks.leads:
             write_text(self.path / RUN, json.dumps(self.state, indent=1) + "\n")
 
     def clear_work(self) -> None:
-        """Each machine has its own tokens; only the leader has checkpoints."""
-        shutil.rmtree(self.tokens, ignore_errors=True)
-        if self._team.leads:
+        if self._ranks.leads:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
 
     def _claim(self, resume: bool) -> bytes:

@@ -1,13 +1,16 @@
-"""The one training loop. A model computes its own loss; the loop does everything else.
+"""The one training loop. A stage computes its own loss; the loop does everything else.
 
 Step n's batch and noise depend only on the seed, n and the rank, so a resumed run repeats exactly.
+The loop waits for the device only when it saves.
 """
 
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +19,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from training.checkpoint import Progress, load_checkpoint, save_checkpoint
-from training.distributed import Team
-from training.muon import Muon
+from training.distributed import Distributed
+from training.settings import LR
 from utils.devices import autocast, without_denormals
 from utils.errors import WorldletError
 from utils.progress import Report, silent
@@ -32,14 +35,19 @@ _MOST_LOGS = 500
 
 @dataclass(frozen=True)
 class Stage:
-    """A model and how to train it. `batches(n)` starts at the n-th batch."""
+    """A model and how to train it."""
 
     name: str
     model: nn.Module
+    hidden_weights: Sequence[
+        Tensor
+    ]  # for Muon; AdamW has the inputs, outputs and all that is small
     loss: Callable[[Batch, np.random.Generator], Losses]
-    batches: Callable[[int], Iterator[Batch]]
+    # From the n-th on. None if the loss draws its own, from data on the device.
+    batches: Callable[[int], Iterator[Batch]] | None = None
     ahead: bool = True  # batches may be made during the step before; not if the model makes them
-    pace: float = 1  # scales the learning rates
+    lr: float = LR
+    state: nn.Module = field(default_factory=nn.Module)  # each rank's own, saved with the weights
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,77 @@ class Budget:
 
     steps: int | None = None
     seconds: float = 0
+
+
+def fit(
+    stage: Stage,
+    budget: Budget,
+    ranks: Distributed,
+    checkpoint: Path,
+    *,
+    seed: int = 0,
+    report: Report = silent,
+) -> Progress:
+    """Trains until the budget is spent, going on from `checkpoint` if there is one.
+
+    If a rank is interrupted, saves and raises KeyboardInterrupt.
+    """
+    began, optimizers, progress = time.monotonic(), _optimizers(stage), Progress()
+    if saved := ranks.share(
+        checkpoint.read_bytes() if ranks.leads and checkpoint.exists() else b""
+    ):
+        progress = load_checkpoint(
+            saved, checkpoint, stage.model, optimizers, stage.state, ranks.rank
+        )
+    if progress.done:
+        return progress
+    objective: nn.Module = _Objective(stage)
+    if ranks.size > 1:
+        objective = DistributedDataParallel(objective)
+    earlier = saved_at = progress.seconds
+    batches = stage.batches(progress.step) if stage.batches else itertools.repeat({})
+    if stage.batches and stage.ahead:
+        batches = _prefetched(batches, ranks.device)
+    logs: list[tuple[int, dict[str, Tensor]]] = []
+    while True:
+        progress.seconds = earlier + time.monotonic() - began
+        if budget.steps is None:  # even with no time left, one step: each stage leaves a trace
+            spent = progress.seconds / max(earlier + budget.seconds, 1e-9) if progress.step else 0
+        else:
+            spent = progress.step / budget.steps if budget.steps else 1
+        due = progress.step and progress.seconds - saved_at > SAVE_EVERY_SECONDS
+        (spent, due), stop = ranks.agree(spent, due)
+        progress.done = spent >= 1
+        report(f"Training the {stage.name}", spent)
+        if progress.done or stop or due:
+            _check_finite(stage, progress)
+            _write_history(progress, logs)
+            states = ranks.gather({name: t.cpu() for name, t in stage.state.state_dict().items()})
+            if ranks.leads:
+                save_checkpoint(checkpoint, stage.model, optimizers, states, progress)
+            saved_at = progress.seconds
+        if stop:
+            raise KeyboardInterrupt
+        if progress.done:
+            return progress
+
+        asked = time.monotonic()
+        batch = next(batches)
+        progress.waiting += time.monotonic() - asked
+        rng = np.random.default_rng([seed, progress.step, ranks.rank, 1])
+        with without_denormals():
+            with autocast(ranks.device, training=True):
+                loss, figures = objective(batch, rng)
+            stage.model.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0)
+            # Warm up, hold, then decay to nothing over the second half.
+            scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 2 * (1 - spent))
+            for optimizer in optimizers:
+                optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * scale
+                optimizer.step()
+        logs.append((progress.step, {"loss": loss.detach(), **figures}))
+        progress.step += 1
 
 
 class _Objective(nn.Module):
@@ -62,82 +141,51 @@ class _Objective(nn.Module):
         return loss, {name: value.detach() for name, value in logs.items()}
 
 
-def fit(
-    stage: Stage,
-    budget: Budget,
-    team: Team,
-    checkpoint: Path,
-    *,
-    seed: int = 0,
-    report: Report = silent,
-) -> Progress:
-    """Trains until the budget is spent, going on from `checkpoint` if there is one.
-
-    If the team is interrupted, saves and raises KeyboardInterrupt.
-    """
-    began, optimizers, progress = time.monotonic(), _optimizers(stage), Progress()
-    if saved := team.share(checkpoint.read_bytes() if team.leads and checkpoint.exists() else b""):
-        progress = load_checkpoint(saved, checkpoint, stage.model, optimizers)
-    if progress.done:
-        return progress
-    objective: nn.Module = _Objective(stage)
-    if team.size > 1:
-        objective = DistributedDataParallel(objective)
-    earlier = saved_at = progress.seconds
-    batches = stage.batches(progress.step)
-    if stage.ahead:
-        batches = _prefetched(batches, team.device)
-    while True:
-        progress.seconds = earlier + time.monotonic() - began
-        if budget.steps is None:  # even with no time left, one step: each stage leaves a trace
-            spent = progress.seconds / max(earlier + budget.seconds, 1e-9) if progress.step else 0
-        else:
-            spent = progress.step / budget.steps if budget.steps else 1
-        spent, stop = team.agree(spent)
-        progress.done = spent >= 1
-        report(f"Training the {stage.name}", spent)
-        ready = progress.step and progress.seconds - saved_at > SAVE_EVERY_SECONDS
-        if progress.done or stop or ready:
-            _check_finite(stage, progress, sum(w.sum().item() for w in stage.model.parameters()))
-            if team.leads:
-                save_checkpoint(checkpoint, stage.model, optimizers, progress)
-            saved_at = progress.seconds
-        if stop:
-            raise KeyboardInterrupt
-        if progress.done:
-            return progress
-
-        asked = time.monotonic()
-        batch = next(batches)
-        progress.waiting += time.monotonic() - asked
-        with autocast(team.device, training=True):
-            loss, logs = objective(
-                batch, np.random.default_rng([seed, progress.step, team.rank, 1])
-            )
-        stage.model.zero_grad()
-        with without_denormals():
-            loss.backward()
-        _check_finite(
-            stage, progress, nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0).item()
-        )
-        # Warm up, hold, then decay to nothing over the second half.
-        scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 2 * (1 - spent))
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * scale
-            optimizer.step()
-        _log(progress, {"loss": loss, **logs})
-        progress.step += 1
-
-
 def _optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden convolutions, AdamW for inputs, outputs and everything small."""
-    hidden: list[Tensor] = []
-    rest: list[Tensor] = []
-    for name, weight in stage.model.named_parameters():
-        if weight.requires_grad:
-            (hidden if name.endswith(("spread.weight", "mix.weight")) else rest).append(weight)
-    adam = torch.optim.AdamW(rest, 2e-3 * stage.pace, (0.9, 0.99), weight_decay=0, fused=True)
-    return [Muon(hidden, lr=0.01 * stage.pace, weight_decay=0.01), adam] if hidden else [adam]
+    hidden = set(stage.hidden_weights)
+    rest = [w for w in stage.model.parameters() if w.requires_grad and w not in hidden]
+    adam = torch.optim.AdamW(rest, stage.lr / 5, (0.9, 0.99), weight_decay=0, fused=True)
+    return [Muon(stage.hidden_weights, stage.lr, weight_decay=0.01), adam] if hidden else [adam]
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose every update is made nearly orthogonal, so all directions learn alike.
+
+    torch's own refuses convolutions, is missing from 2.8, and iterates in bf16, which is many
+    times slower on a CPU with only AVX2.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
+        super().__init__(parameters, {"lr": lr, "momentum": 0.95, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,), by_shape = self.param_groups, defaultdict(list)
+        for weight in group["params"]:
+            gradient = weight.grad.flatten(1)
+            if not self.state[weight]:
+                self.state[weight]["velocity"] = torch.zeros_like(gradient)
+            velocity = self.state[weight]["velocity"].lerp_(gradient, 1 - group["momentum"])
+            by_shape[gradient.shape].append((weight, gradient.lerp(velocity, group["momentum"])))
+        for (rows, columns), pairs in by_shape.items():
+            weights, momenta = zip(*pairs, strict=True)
+            with autocast(weights[0].device, training=True):
+                updates = orthogonalize(torch.stack(momenta))
+            for weight, update in zip(weights, updates, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                size = group["lr"] * max(1, rows / columns) ** 0.5
+                weight.add_(update.reshape(weight.shape), alpha=-size)
+
+
+def orthogonalize(matrices: Tensor, iterations: int = 5) -> Tensor:
+    """Pushes every singular value of a stack of matrices towards 1, by Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT, iterations).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(iterations):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
 
 
 def _prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
@@ -157,21 +205,20 @@ def _prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[Batc
             yield {name: part.to(device, non_blocking=True) for name, part in batch.items()}
 
 
-def _check_finite(stage: Stage, progress: Progress, figure: float) -> None:
-    if not math.isfinite(figure):
+def _check_finite(stage: Stage, progress: Progress) -> None:
+    if not math.isfinite(torch.stack([w.sum() for w in stage.model.parameters()]).sum().item()):
         raise WorldletError(
-            f"The loss of the {stage.name} turned NaN at step {progress.step}. "
-            "The last good checkpoint is kept. Try another --seed in a new folder."
+            f"The loss of the {stage.name} turned NaN by step {progress.step}. The last good "
+            "checkpoint is kept. Try a lower --lr, or another --seed, in a new folder."
         )
 
 
-def _log(progress: Progress, figures: dict[str, Tensor]) -> None:
-    """Keeps a bounded, even sample of the steps, however long the run."""
+def _write_history(progress: Progress, logs: list[tuple[int, dict[str, Tensor]]]) -> None:
+    """Empties `logs` into a bounded, even sample of the steps, however long the run."""
     history = progress.history
-    gap = int(history[1]["step"]) if len(history) > 1 else 1
-    if progress.step % gap == 0:
-        history.append(
-            {"step": progress.step} | {k: round(v.item(), 4) for k, v in figures.items()}
-        )
-        if len(history) > _MOST_LOGS:
-            del history[1::2]
+    for step, figures in logs:
+        if step % (int(history[1]["step"]) if len(history) > 1 else 1) == 0:
+            history.append({"step": step} | {k: round(v.item(), 5) for k, v in figures.items()})
+            if len(history) > _MOST_LOGS:
+                del history[1::2]
+    logs.clear()

@@ -1,27 +1,47 @@
-"""What can be asked of a training run."""
+"""What can be asked of a training run, and the hyperparameters that follow from it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from datasets.catalog import DEFAULT_FPS
-from models.format1.config import MAX_FRAME_SIDE
-from models.tokenizer import PATCH
+from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
+from models.dynamics import DynamicsConfig
+from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
 
 DEFAULT_MINUTES = 5.0
-SMALLEST_SIZE = 16
+STAGES = ("tokenizer", "dynamics")  # that can be trained alone; the actions go with the dynamics
+LR = 0.01  # Muon's. AdamW gets a fifth.
+BATCHES = {"tokenizer": 16, "actions": 64, "dynamics": 24}  # for each process, on a CPU
+GPU_BATCH_FACTOR = 8
+
+
+class Size(NamedTuple):
+    tokenizer: TokenizerConfig
+    dynamics: DynamicsConfig
+
+
+SIZES = {  # about 1, 5 and 25 million parameters
+    "small": Size(
+        TokenizerConfig(width=64, encoder_blocks=2, decoder_blocks=4),
+        DynamicsConfig(width=48, coarse_width=80, blocks=2),
+    ),
+    "medium": Size(
+        TokenizerConfig(width=96, encoder_blocks=3, decoder_blocks=6),
+        DynamicsConfig(width=112, coarse_width=176, blocks=4),
+    ),
+    "large": Size(
+        TokenizerConfig(width=160, encoder_blocks=4, decoder_blocks=8),
+        DynamicsConfig(width=224, coarse_width=352, blocks=6),
+    ),
+}
 
 
 class Steps(NamedTuple):
     tokenizer: int
     actions: int
     dynamics: int
-
-    @classmethod
-    def sharing(cls, total: int) -> "Steps":
-        quarter = max(1, total // 4)
-        return cls(total - 2 * quarter, quarter, quarter)
 
 
 @dataclass(frozen=True)
@@ -30,13 +50,19 @@ class Settings:
     steps: int | Steps | None = None  # instead: exactly repeatable
     start: str | None = None  # the world to adapt
     labels: bool = True
-    size: int | None = None
+    size: int | None = None  # of the frames
     fps: float = DEFAULT_FPS
     ratios: tuple[float, ...] | None = None  # one for each footage; all alike if left out
     seed: int = 0
     general: bool = False  # for any game: wide tokens, disguised frames, fixed actions, no own rate
-    dreaming: dict[str, float] = field(default_factory=dict)  # `temperature` and its kin, as stored
     scored: bool = True  # whether the minutes must leave time for the scores and the pictures
+    # These are the start's, or the defaults, if left out.
+    model: str | None = None
+    context: int | None = None
+    temperature: float | None = None
+    stage: str | None = None
+    lr: float | None = None
+    batch: int | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
@@ -45,20 +71,25 @@ class Settings:
             object.__setattr__(self, "minutes", DEFAULT_MINUTES)
         if isinstance(self.steps, int):
             whole_number("steps", self.steps, len(Steps._fields))
-        positive = [
-            ("minutes", self.minutes),
-            ("fps", self.fps),
-            *(("A ratio", r) for r in self.ratios or ()),
-        ]
-        for name, value in positive:
+        positive = [("minutes", self.minutes), ("fps", self.fps), ("lr", self.lr)]
+        for name, value in (*positive, *(("A ratio", ratio) for ratio in self.ratios or ())):
             if value is not None and not 0 < value < math.inf:
                 raise WorldletError(f"{name} must be a number above 0, not {quoted(value)}.")
-        if (
-            self.size is not None
-            and whole_number("size", self.size, SMALLEST_SIZE, MAX_FRAME_SIDE) % PATCH
+        for name, number, low, high in (
+            ("size", self.size, MIN_FRAME_SIDE, MAX_FRAME_SIDE),
+            ("seed", self.seed, 0, 2**53),
+            ("context", self.context, 2, 16),
+            ("batch", self.batch, 1, None),
         ):
+            if number is not None:
+                whole_number(name, number, low, high)
+        if self.size and self.size % PATCH:
             raise WorldletError(f"size must be a multiple of {PATCH}, not {self.size}.")
-        whole_number("seed", self.seed, 0, 2**53)
+        for name, choice, known in (("model", self.model, SIZES), ("stage", self.stage, STAGES)):
+            if choice is not None and choice not in known:
+                raise WorldletError(f"{name} must be {' or '.join(known)}, not {quoted(choice)}.")
+        if self.stage == "dynamics" and not self.start:
+            raise WorldletError("--stage dynamics needs the tokenizer of a world: add --from.")
 
     @property
     def steps_to_study(self) -> int:
@@ -69,4 +100,11 @@ class Settings:
 
     @property
     def stage_steps(self) -> Steps | None:
-        return Steps.sharing(self.steps) if isinstance(self.steps, int) else self.steps
+        if not isinstance(self.steps, int):
+            return self.steps
+        quarter = max(1, self.steps // 4)
+        if self.stage == "tokenizer":
+            return Steps(self.steps, 0, 0)
+        if self.stage == "dynamics":
+            return Steps(0, quarter, self.steps - quarter)
+        return Steps(self.steps - 2 * quarter, quarter, quarter)

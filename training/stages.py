@@ -1,156 +1,207 @@
-"""What each model of a world trains on."""
+"""What each network of a world trains on: the tokenizer on frames, the camera and the reader of
+keys on real contexts, and the dynamics on a pool of its own dreams.
+"""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from datasets.sampler import BucketSampler
-from datasets.tokens import TokenFolder
-from datasets.windows import Windows, collate
-from models.actions import nearest_code
-from models.format1.memory import CONTEXT, HISTORY
+from models import dynamics
+from models.dynamics import BINS, State, Truth
+from models.tokenizer import hidden_weights
 from models.world import World
-from training.augment import disguise, graft, patchwork, press_in_vain
-from training.distributed import Team
+from training.augment import disguise, graft, patchwork
+from training.data import TrainingSet, Transitions
+from training.distributed import Distributed
 from training.loop import Batch, Losses, Stage
-from training.material import UNROLL, Material
 from utils.pixels import to_floats
 
 _CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it as much
-_GPU_BATCH_FACTOR = 8
+POOL_BATCHES = 4  # the pool's size
+LIFETIMES = (1.2, 100)  # the mean steps of its shortest-lived dream, and of its longest
+GRAFTED = 0.1  # the share of its new dreams that begin with a flaw
+STRAYED = 3  # a dream this many times as wrong as a usual first step, twice running, starts anew
+RARE = 5  # how much more often a reward or an end is drawn, until its loss is known
+PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its loss
 
 
-def tokenizer_stage(world: World, material: Material, team: Team) -> Stage:
+def tokenizer_stage(world: World, data: TrainingSet, batch_size: int, rank: int) -> Stage:
     tokenizer, patch = world.networks.tokenizer, world.patch_size
-    chances = np.divide(material.ratios, sum(material.ratios))
+    chances = np.divide(data.ratios, sum(data.ratios))
     side = min(_CROP, *itertools.chain(*world.config.frame_shapes))
-    moving = [footage.shots(footage.training, moving=True) for footage in material.footages]
+    moving = [footage.shots(footage.training, moving=True) for footage in data.footages]
     ends = [np.cumsum([len(shot) for shot in shots]) for shots in moving]
 
     def crop(source: int, rng: np.random.Generator) -> np.ndarray:
         place = rng.integers(ends[source][-1])
         number = np.searchsorted(ends[source], place, "right")
         frame = world.fit(
-            material.footages[source][moving[source][number][place - ends[source][number]]]
+            data.footages[source][moving[source][number][place - ends[source][number]]]
         )
         top, left = (rng.integers((full - side) // patch + 1) * patch for full in frame.shape[:2])
         return frame[top : top + side, left : left + side]
 
     def batches(start: int) -> Iterator[Batch]:
         for step in itertools.count(start):
-            rng = np.random.default_rng([material.seed, step, team.rank, 0])
-            sources = rng.choice(len(chances), _batch_size(16, team), p=chances)
+            rng = np.random.default_rng([data.seed, step, rank, 0])
+            sources = rng.choice(len(chances), batch_size, p=chances)
             frames = np.stack([crop(source, rng) for source in sources])
             if world.config.tokenizer.wide:  # such tokens can learn colours by heart
-                frames = (patchwork if world.fps else disguise)(frames, rng)
+                frames = (disguise if world.config.general else patchwork)(frames, rng)
             yield {"frames": torch.from_numpy(frames)}
 
     def loss(batch: Batch, _: np.random.Generator) -> Losses:
         return tokenizer.loss(to_floats(batch["frames"]))
 
-    return Stage("tokenizer", tokenizer, loss, batches)
+    return Stage("tokenizer", tokenizer, hidden_weights(tokenizer), loss, batches)
 
 
-def actions_stage(
-    world: World, material: Material, team: Team, folders: Sequence[TokenFolder]
-) -> Stage:
-    """The steering, and the key reader if there is one. Both are small and read no pixels."""
-    steering, reader = world.networks.steering, world.networks.key_reader
+def actions_stage(world: World, groups: Sequence[Transitions], batch_size: int) -> Stage | None:
+    """The camera and the reader of keys, if it has either. Both are small and read no pixels."""
+    camera, reader = world.networks.dynamics.camera, world.networks.key_reader
+    shares, totals = _shares(groups), [group.weights.cumsum(0) for group in groups]
 
-    def loss(batch: Batch, _: np.random.Generator) -> Losses:
-        def recent(array_NT: Tensor, count: int) -> Tensor:
-            """For each target frame, the `count` entries that end at it."""
-            return array_NT.unfold(1, count, 1)[:, -UNROLL:].movedim(-1, 2).flatten(0, 1)
+    def loss(_: Batch, rng: np.random.Generator) -> Losses:
+        number = rng.choice(len(groups), p=shares)
+        steps = groups[number]
+        at = _draw(totals[number], _uniform(rng, steps.digits.device, batch_size))
+        losses, logs = [], {}
+        if camera:
+            state = steps.state_before(at, world)
+            losses.append(camera.loss(state, steps.actions[at], steps.shifts(at)))
+        if reader:
+            pair = torch.stack([at - 1, at], dim=1)
+            values = world.fsq.values(steps.digits[pair])
+            key_loss, logs = reader.loss(values, steps.motions[pair], steps.actions[at])
+            losses.append(key_loss)
+        return torch.stack(losses).sum(), logs
 
-        pair = world.fsq.values(recent(batch["digits"], 2))
-        motions, actions = (recent(batch[name], HISTORY + 1) for name in ("motions", "actions"))
-        total, logs = steering.loss(pair[:, 0], motions, actions)
-        if reader is not None:
-            key_loss, key_logs = reader.loss(pair, recent(batch["seen_motions"], 2), actions[:, -1])
-            total, logs = total + key_loss, logs | key_logs
-        return total, logs
-
-    model = nn.ModuleList([steering] if reader is None else [steering, reader])
-    batches = functools.partial(clip_batches, world, material, team, folders, size=20, pixels=False)
-    return Stage("actions", model, loss, batches)
-
-
-def dynamics_stage(
-    world: World, material: Material, team: Team, folders: Sequence[TokenFolder]
-) -> Stage:
-    dynamics, tokenizer = world.networks.dynamics, world.networks.tokenizer
-
-    def loss(batch: Batch, rng: np.random.Generator) -> Losses:
-        frames, digits = batch["frames"], batch["digits"]
-        if world.fps:  # in a game never seen, what looks out of place may be the HUD
-            frames, digits = graft(frames, digits, rng)
-        clips = to_floats(frames), digits, batch["motions"], batch["actions"]
-        return dynamics.loss(tokenizer, *clips, rng, world.config.copy_bias)
-
-    batches = functools.partial(clip_batches, world, material, team, folders, size=8, pixels=True)
-    return Stage("dynamics", dynamics, loss, batches)
+    model = nn.ModuleList(part for part in (camera, reader) if part)
+    return Stage("actions", model, hidden_weights(model), loss) if model else None
 
 
-def clip_batches(
-    world: World,
-    material: Material,
-    team: Team,
-    folders: Sequence[TokenFolder],
-    start: int,
-    *,
-    size: int,
-    pixels: bool,
-) -> Iterator[Batch]:
-    """Clips of CONTEXT + UNROLL frames, with the motions and actions between them."""
-    windows = Windows(folders, length=UNROLL, history=CONTEXT, pad=False, seed=material.seed)
-    sampler = BucketSampler(
-        windows.shapes,
-        windows.sources,
-        _batch_size(size, team),
-        ratios=material.ratios,
-        rank=team.rank,
-        world_size=team.size,
-        seed=material.seed,
-    )
-    names = [
-        f.action_names if material.has_keys(n) else material.codes
-        for n, f in enumerate(material.footages)
-    ]
-    tables = [np.array([world.actions.index(name) for name in each]) for each in names]
-    for keys in sampler.forever(start):
-        samples = collate([windows[key] for key in keys])
-        history, target, sources = samples["history"], samples["target"], samples["source"]
-        clips = {name: torch.cat([history[name], target[name]], dim=1) for name in target}
-        motions, pressed = clips["motions"][:, 1:], clips["keys"][:, 1:].numpy()
-        coded = (
-            nearest_code(motions.numpy(), tuple(material.codes.values()))
-            if material.codes
-            else pressed
+def count_shifts(world: World, groups: Sequence[Transitions], ranks: Distributed) -> None:
+    """Starts a new camera from how each action moved the picture, so that it obeys at once."""
+    camera = world.networks.dynamics.camera
+    if camera and not camera.action_prior.weight.any():
+        counts = torch.zeros(len(world.actions) * 2 * BINS, device=world.device)
+        for steps in groups:
+            at = steps.weights.nonzero()[:, 0]
+            bins = steps.shifts(at) + BINS // 2 + torch.tensor([0, BINS]).to(at.device)
+            cells = steps.actions[at, None] * 2 * BINS + bins
+            counts += cells.flatten().bincount(minlength=len(counts))
+        logits = (ranks.share(counts.cpu()) + 0.02).log()
+        camera.action_prior.weight.data.copy_(logits.view(len(world.actions), -1))
+
+
+def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int) -> Stage:
+    pools = nn.ModuleList(Pool(world, steps, batch_size) for steps in groups)
+    shares = _shares(groups)
+
+    def loss(_: Batch, rng: np.random.Generator) -> Losses:
+        return pools[rng.choice(len(pools), p=shares)](rng)
+
+    parts = world.networks.dynamics.named_children()
+    model = nn.ModuleDict({name: part for name, part in parts if name != "camera"})
+    return Stage("dynamics", model, hidden_weights(model), loss, state=pools)
+
+
+class Pool(nn.Module):
+    """Dreams that run beside the real footage, under its keys.
+
+    A training step advances a batch of them by one frame, scores that against the truth, and
+    keeps it as their context. So the model meets its own mistakes, at no extra cost. A dream starts
+    anew at random, at its shot's end, or when it has strayed too far to be scored; and it starts
+    most often at the steps that had the highest loss, which are the bounces and the points.
+
+    It is all tensors on the device, and nothing here waits for one.
+    """
+
+    at_N: Tensor  # the step that each dream takes next
+    slips_N: Tensor  # for how many steps running it has been far from the truth
+    priorities: Tensor
+    usual: Tensor  # running means of the loss, and of the error of a first step
+
+    def __init__(self, world: World, steps: Transitions, batch_size: int) -> None:
+        super().__init__()
+        self._world, self._steps, self._batch_size = world, steps, batch_size
+        device, count = steps.digits.device, POOL_BATCHES * batch_size
+        self._lifetimes = torch.from_numpy(np.geomspace(*LIFETIMES, batch_size)).float().to(device)
+        first = torch.full((count,), world.context_length, device=device)
+        for name, part in steps.state_before(first, world)._asdict().items():
+            self.register_buffer(name, part.contiguous())
+        self.register_buffer("at_N", first)
+        self.register_buffer("slips_N", torch.full_like(first, 2))
+        self.register_buffer("priorities", 1.0 + (RARE - 1) * ((steps.rewards > 0) | steps.ends))
+        self.register_buffer("usual", torch.ones(2, device=device))
+
+    def forward(self, rng: np.random.Generator) -> Losses:
+        world, steps, count = self._world, self._steps, self._batch_size
+        networks, device = world.networks, self.at_N.device
+        rows = slice(first := count * int(rng.integers(POOL_BATCHES)), first + count)
+        uniform = _uniform(rng, device, count, 7)
+
+        at = self.at_N[rows] % len(steps.weights)
+        anew = (steps.weights[at] == 0) | (self.slips_N[rows] >= 2)
+        anew = anew | (uniform[:, 0] * self._lifetimes < 1)
+        at = _draw((steps.weights * self.priorities).cumsum(0), uniform[:, 1]).where(anew, at)
+        # In a game never seen, what looks out of place may be the HUD.
+        grafted = anew & (uniform[:, 2] < GRAFTED * (not world.config.general))
+        real = graft(steps.state_before(at, world), grafted, uniform[:, 3:])
+        state = State(
+            *(
+                part.where(anew.view(-1, *[1] * (part.ndim - 1)), self.get_buffer(name)[rows])
+                for name, part in real._asdict().items()
+            )
         )
-        actions = [
-            tables[s][(pressed if material.has_keys(s) else coded)[n]]
-            for n, s in enumerate(sources)
-        ]
-        if world.config.lane and world.config.codes:
-            rng = np.random.default_rng([material.seed, *keys[0], 5])
-            actions = [press_in_vain(each, len(world.actions), rng) for each in actions]
-        batch = {
-            "digits": clips["digits"],
-            "motions": motions,
-            "seen_motions": clips["seen_motions"][:, 1:],
-            "actions": torch.from_numpy(np.stack(actions)),
-            "frame_indices": clips["frame_indices"],
-        }
-        if pixels:  # for choosing between keeping, moving and drawing each one
-            places = zip(sources, clips["frame_indices"].numpy(), strict=True)
-            frames = [world.fit(material.footages[source][indices]) for source, indices in places]
-            batch["frames"] = torch.from_numpy(np.stack(frames))
-        yield batch
+
+        digits, shift = steps.digits[at].long(), steps.shifts(at) * world.config.dynamics.camera
+        noise = _uniform(rng, device, count, world.fsq.levels, *digits.shape[1:])
+        noise = -world.config.temperature * (-(noise + 1e-20).log()).log()
+        state, prediction = dynamics.advance(
+            networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise
+        )
+        truth = Truth(digits, to_floats(steps.frames[at]), steps.rewards[at], steps.ends[at])
+        loss_N = dynamics.loss(prediction, truth, steps.digits[at - 1])
+
+        with torch.no_grad():
+            error = F.mse_loss(
+                state.values_NTDHW[:, -1], world.fsq.values(digits), reduction="none"
+            )
+            error = error.mean(dim=(1, 2, 3))
+            slips = torch.where(anew, grafted.long(), self.slips_N[rows])
+            sound = slips == 0
+            means = [
+                (figure * mask).sum() / mask.sum().clamp(min=1)
+                for figure, mask in ((loss_N, sound), (error, sound & anew))
+            ]
+            self.usual.lerp_(torch.stack(means), 0.05)
+            priority = (loss_N / self.usual[0]).clamp(*PRIORITIES)
+            self.priorities[at] = priority.where(sound, self.priorities[at])
+            self.slips_N[rows] = (slips + 1) * (error > STRAYED * self.usual[1])
+            self.at_N[rows] = at + 1
+            for name, part in state._asdict().items():
+                self.get_buffer(name)[rows] = part
+        return loss_N.mean(), {"error": means[1], "own_context": (~anew).float().mean()}
 
 
-def _batch_size(on_cpu: int, team: Team) -> int:
-    return on_cpu * (_GPU_BATCH_FACTOR if team.device.type == "cuda" else 1)
+def _shares(groups: Sequence[Transitions]) -> np.ndarray:
+    totals = np.array([float(group.weights.sum().cpu()) + 1e-9 for group in groups])
+    return totals / totals.sum()
+
+
+def _uniform(rng: np.random.Generator, device: torch.device, *shape: int) -> Tensor:
+    generator = torch.Generator(device if device.type == "cuda" else "cpu")
+    return torch.rand(
+        shape, generator=generator.manual_seed(int(rng.integers(2**62))), device=device
+    )
+
+
+def _draw(totals: Tensor, uniform_N: Tensor) -> Tensor:
+    """Indices, each as likely as its weight. `totals` is the running sum of the weights."""
+    found = torch.searchsorted(totals, uniform_N * totals[-1], right=True)
+    return found.clamp(max=len(totals) - 1)

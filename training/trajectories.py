@@ -33,12 +33,12 @@ def minibatches(
 
 
 def advantages(
-    rewards_TN: Tensor, values_TN: Tensor, masks_TN: Tensor, discount: float, smoothing: float
+    rewards_TN: Tensor, values_TN: Tensor, masks_TN: Tensor, discount: float, gae_lambda: float
 ) -> Tensor:
     """Generalised advantage estimates. Values and masks run one step beyond the rewards."""
     estimates, running = torch.zeros_like(rewards_TN), torch.zeros_like(rewards_TN[0])
     for t in reversed(range(len(rewards_TN))):
         goes_on = discount * masks_TN[t + 1]
-        surprise = rewards_TN[t] + goes_on * values_TN[t + 1] - values_TN[t]
-        estimates[t] = running = surprise + smoothing * goes_on * running
+        td_error = rewards_TN[t] + goes_on * values_TN[t + 1] - values_TN[t]
+        estimates[t] = running = td_error + gae_lambda * goes_on * running
     return estimates

@@ -9,7 +9,7 @@ import gradio as gr
 from gradio import FileData
 
 from datasets import catalog
-from models.shelf import GENERAL_WORLD
+from models.storage import GENERAL_WORLD
 from ui import gpu, making
 from ui.calls import Choice, run_reconstruct, run_rollout
 from ui.files import result_path, uploaded_path

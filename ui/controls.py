@@ -9,7 +9,7 @@ from datasets.cache import NOMINAL_FPS
 from datasets.catalog import BUILT_IN, Game, find_game
 from datasets.footage import Footage, stride_for
 from evaluation.heldout import knows_game
-from models.shelf import TINYWORLDS_SONIC
+from models.storage import TINYWORLDS_SONIC
 from ui import gpu, markup, worlds
 from ui.calls import Choice
 from ui.files import KEPT_SECONDS, max_upload_mb

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import gradio as gr
 
 from datasets.catalog import BUILT_IN
-from models.shelf import GENERAL_WORLD
+from models.storage import GENERAL_WORLD
 from ui import markup, worlds
 from ui.controls import EVENT, game_label
 

@@ -63,7 +63,7 @@ class Stream:
                 "temperature": play.world.config.temperature,
                 "beside_real": play.beside_real,
                 "autopilot": play.has_autopilot,
-                "general": not play.world.fps,
+                "general": play.world.config.general,
                 "picture": _png(play.picture),
             }
         )

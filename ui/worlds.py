@@ -5,8 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from datasets.catalog import BUILT_IN, Game, games
-from models.shelf import GENERAL_WORLD, TINYWORLDS_SONIC, shelved_worlds, shipped_worlds
-from models.tinyworlds.world import FPS, action_names
+from models.storage import (
+    GENERAL_WORLD,
+    SONIC_FACTS,
+    TINYWORLDS_SONIC,
+    named_worlds,
+    shipped_worlds,
+)
 from models.world import World
 from ui.files import KEPT_SECONDS
 from utils.errors import WorldletError, quoted
@@ -14,7 +19,6 @@ from workflows import kept
 from workflows.info import describe_world
 
 ADAPTED = "-adapted"
-_SONIC_ACTIONS = 16
 
 loaded: dict[str, World] = {}
 problems: list[str] = []  # with WORLDLET_MODEL_REPO; the page shows them, and the rest still works
@@ -24,7 +28,7 @@ def load_worlds() -> None:
     for name, place in shipped_worlds().items():
         loaded[name] = _opened(name, place)
     try:
-        owners = shelved_worlds().items() - shipped_worlds().items()
+        owners = named_worlds().items() - shipped_worlds().items()
     except WorldletError as error:
         owners = set()
         problems.append(str(error))
@@ -66,8 +70,7 @@ def public_names() -> list[str]:
 
 def describe_all() -> list[dict[str, Any]]:
     """Without fetching the one that is on the Hub."""
-    actions = list(action_names(_SONIC_ACTIONS))
-    sonic = {"name": TINYWORLDS_SONIC, "trained_on": ["sonic"], "actions": actions, "fps": FPS}
+    sonic = {"name": TINYWORLDS_SONIC, **SONIC_FACTS}
     return [*(describe_world(find_world(name)) for name in public_names()[:-1]), sonic]
 
 

@@ -12,6 +12,10 @@ class Step(NamedTuple):
     cut: bool = False  # this frame begins a new episode
 
 
+class Restart(Step):
+    """A cut that the game did not make: the driver began an episode, or gave one up."""
+
+
 class Environment(Protocol):
     @property
     def actions(self) -> tuple[str, ...]: ...
@@ -28,11 +32,12 @@ Driver = Callable[[np.ndarray, bool], int]  # from a frame, and whether it is a 
 
 def episodes(environment: Environment, most_frames: int) -> Generator[Step, int, None]:
     """Gives the first frame, then a step for each action sent. A long episode is given up."""
-    step, age = Step(environment.reset(), cut=True), 0
+    step: Step
+    step, age = Restart(environment.reset(), cut=True), 0
     while True:
         action = yield step
         given_up = age + 1 >= most_frames
-        step = Step(environment.reset(), cut=True) if given_up else environment.step(action)
+        step = Restart(environment.reset(), cut=True) if given_up else environment.step(action)
         age = 0 if step.cut else age + 1
 
 
@@ -43,3 +48,24 @@ def held_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
     while True:
         action = int(rng.choice(len(chances), p=chances))
         yield from [action] * int(rng.integers(2, 9))
+
+
+def sloppy(best: Callable[[], int], weights: Sequence[float], seed: int) -> Driver:
+    """Plays the `best` action, but for spells of random keys. Its care changes every few seconds,
+    so that its footage shows both winning and losing.
+    """
+    rng, keys = np.random.default_rng([seed, 1]), held_keys(weights, seed)
+
+    def actions() -> Iterator[int]:
+        while True:
+            carelessness, spell = rng.choice([0.1, 0.3, 0.5, 1]), rng.choice([1, 1, 4])
+            for _ in range(120 // spell):
+                if rng.random() >= carelessness:
+                    yield from (best() for _ in range(spell))
+                elif spell == 1:
+                    yield int(rng.integers(len(weights)))
+                else:
+                    yield from (next(keys) for _ in range(spell))
+
+    played = actions()
+    return lambda frame, cut: next(played)

@@ -12,21 +12,19 @@ from typing import Any, NamedTuple
 from datasets.footage import Footage
 from evaluation.card import model_card, step_counts
 from evaluation.evaluate import CONTROL_STEP, Effort, Scores, evaluate
-from models.storage import CARD, CONFIG, WEIGHTS
+from models.storage import CARD, CONFIG, SCORES, WEIGHTS
 from models.world import World
-from training.album import with_album
-from training.distributed import Team
+from training.data import TrainingSet, gather
+from training.distributed import Distributed
 from training.folder import RunFolder
-from training.material import Material
-from training.outset import first_world, gather_material
-from training.run import train_stages
+from training.init import first_world, keep_starts
 from training.settings import Settings
+from training.train import Run
 from utils.devices import choose_device, describe_device, usable_cores
 from utils.errors import whole_number
 from utils.files import replacing, write_text
 from utils.progress import Report, silent, throttled
 from utils.subprocesses import run_apart
-from workflows.train import SCORES
 
 SHORTEST_SECONDS = 5
 EFFORT = Effort(windows=24, long_dreams=0, last_step=CONTROL_STEP)
@@ -37,7 +35,7 @@ _RECORD = "training.txt"
 class Training:
     """The part that wants a GPU. It holds paths and plain values, so that it can be pickled."""
 
-    material: Material
+    data: TrainingSet
     settings: Settings
     folder: Path  # the world to start from is in `start`, and the result goes into `trained`
 
@@ -46,23 +44,24 @@ class Training:
         return 60 * (self.settings.minutes or 0)
 
     def __call__(self, report: Report) -> None:
-        began, team = time.monotonic(), Team(choose_device())
+        began, ranks = time.monotonic(), Distributed(choose_device())
         start = World.from_pretrained(self.folder / "start")
-        world = first_world(self.material, self.settings, start, "")
-        world.networks.to(team.device)
+        world = first_world(self.data, self.settings, start, "")
         shutil.rmtree(self.folder / "run", ignore_errors=True)  # of a GPU call that was cut short
-        run = RunFolder(self.folder / "run", team, resume=False)
+        run = RunFolder(self.folder / "run", ranks, resume=False)
 
         def report_whole(doing: str, share: float | None) -> None:
             report(doing, (time.monotonic() - began) / self.seconds)
 
-        stages = train_stages(
-            world, self.material, self.settings, run, team, began, throttled(report_whole)
+        stages = Run(self.settings, run, ranks, began, throttled(report_whole)).train(
+            world, self.data
         )
-        world.networks.half().float()
-        with_album(world, self.material).save(self.folder / "trained")
-        spent = f"{self.seconds:.0f} seconds on {describe_device(team.device)}."
-        write_text(self.folder / _RECORD, f"{spent} {step_counts(stages)}")
+        world.save(self.folder / "trained")
+        spent = f"{self.seconds:.0f} seconds on {describe_device(ranks.device)}."
+        write_text(
+            self.folder / _RECORD,
+            f"{spent} {step_counts({name: stage.step for name, stage in stages.items()})}",
+        )
 
 
 Trainer = Callable[[Training, Report], str]  # runs it, and returns a note for the user or ""
@@ -103,25 +102,26 @@ def adapt(
         minutes=seconds / 60, start=start.name, labels=False, seed=seed, scored=False
     )
     report("Studying how the game moves", None)
-    material, work = gather_material([footage.prepare(report)], settings, start), out / "work"
+    data, work = gather([footage.prepare(report)], settings, start), out / "work"
     try:
         report("Scoring the start", None)
-        before = evaluate(start, footage, EFFORT)
+        before = evaluate(start, footage, EFFORT, part=footage.held_out)
         start.save(work / "start")
         notes = [footage.facts.warning, footage.facts.note]
-        notes.append(train(Training(material, settings, work), report))
+        notes.append(train(Training(data, settings, work), report))
         report("Scoring the result", None)
         world, record = World.from_pretrained(work / "trained"), (work / _RECORD).read_text("utf-8")
-        after = trained = evaluate(world, footage, EFFORT)
+        after = trained = evaluate(world, footage, EFFORT, part=footage.held_out)
         if not (improved := is_better(trained, before)):
             world, after = World.from_pretrained(work / "start"), before
-            world = world if world.fps else with_album(world, material)  # to start in this game
+            if world.config.general:  # to start in this game
+                keep_starts(world, data)
             record = f"This is the world that it started from; the training was not kept. {record}"
             notes.append(
                 f"Training gave {_figures(trained)}, against {_figures(before)} at the start, so "
                 "the start is kept. A longer training may do better."
             )
-        if len(material.codes) == 1:
+        if len(data.codes) == 1:
             notes.append("Nothing in the footage moves one way, so no key will steer.")
         world.name = Path(footage.name).stem
         world.save(out)

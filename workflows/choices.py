@@ -8,7 +8,7 @@ from datasets.catalog import BUILT_IN, DEFAULT_FPS, TINYWORLDS, Game
 from datasets.footage import Footage, stride_for
 from datasets.opening import open_for_scoring, resolve
 from evaluation.heldout import is_held_out, knows_game
-from models.shelf import GENERAL_WORLD, shelved_worlds
+from models.storage import GENERAL_WORLD, named_worlds
 from models.world import World
 from utils.errors import WorldletError, quoted, whole_number
 from utils.progress import Report, silent
@@ -19,7 +19,7 @@ _STRIDES = (1, 2, 3, 4, 5, 6, 10, 12, 15)
 
 
 def default_world(game: str) -> str:
-    return game if game in shelved_worlds() else GENERAL_WORLD
+    return game if game in named_worlds() else GENERAL_WORLD
 
 
 def open_pair(

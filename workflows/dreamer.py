@@ -9,14 +9,9 @@ import functools
 import threading
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from models.environment import DreamEnvironment
-from models.format1.dream import Dream
-from models.layers import Residual
-from models.world import World
-from utils.devices import cpu_has_bf16
+from models.world import Dream, World
 from utils.environment import Step
 from utils.progress import Report
 from utils.subprocesses import Worker
@@ -88,25 +83,6 @@ class MovableDream(DreamEnvironment):
 def _take(dream: Dream, _: Report) -> None:
     global _dream
     _dream = dream
-    if cpu_has_bf16() and torch.backends.mkldnn.is_available():
-        for block in list(dream.networks.modules()):
-            if isinstance(block, Residual):
-                block.add_module("spread", _RoughConvolution(block.spread))
-
-
-class _RoughConvolution(nn.Module):
-    """A 3×3 convolution in bf16, which saves a tenth of a step; in play, no seed has to repeat.
-
-    It calls oneDNN itself, as torch picks a slower kernel for one small picture.
-    """
-
-    def __init__(self, exact: nn.Conv2d) -> None:
-        super().__init__()
-        self._rounded = exact.bfloat16()
-
-    def forward(self, x_NCHW: Tensor) -> Tensor:
-        weight, bias, one = self._rounded.weight, self._rounded.bias, (1, 1)
-        return torch.mkldnn_convolution(x_NCHW.bfloat16(), weight, bias, one, one, one, 1).float()
 
 
 def _step(action: int, temperature: float | None, _: Report) -> np.ndarray:

@@ -9,7 +9,7 @@ from datasets.describe import describe_footage
 from datasets.opening import open_footage, resolve
 from datasets.slabs import fetch_slab
 from datasets.sources import VIDEO_SUFFIXES
-from models.shelf import looks_like_world
+from models.storage import looks_like_world
 from models.world import World
 from utils.hub import HubFile
 from utils.progress import Report, silent

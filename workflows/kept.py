@@ -7,12 +7,10 @@ import shutil
 from pathlib import Path
 
 from datasets.catalog import Game
-from models.storage import CONFIG, read_config, read_networks
-from models.world import World
+from models.storage import CONFIG, SCORES, read_world
 from utils.errors import WorldletError
 from utils.files import cache_dir, digest, sole_maker, write_text, writing
 from workflows.adapt import is_better
-from workflows.train import SCORES
 
 _PRIVATE = re.compile(r"made-[0-9a-f]{32}")
 _HEAVIEST = 8 * 1.2e6 * 64 * 64  # parameters × pixels: eight times a shipped world
@@ -35,9 +33,8 @@ def private_folder(name: str) -> Path | None:
 
 def keep_upload(file: Path) -> str:
     """Checks an uploaded zip, and returns the private name that its world now has."""
-    config = read_config(file)
-    world = World(config, read_networks(file, config))
-    pixels = max(height * width for height, width in config.frame_shapes)
+    world = read_world(file)
+    pixels = max(height * width for height, width in world.config.frame_shapes)
     if world.parameter_count * pixels > _HEAVIEST:
         raise WorldletError(
             f"{file.name} is over 8 times as heavy to run as the worlds made here, which is the "

@@ -11,7 +11,7 @@ from datasets.footage import Footage
 from datasets.simulators import SIMULATORS
 from evaluation.heldout import recorded_actions, scoring_part, step_stride
 from models.actions import action_for
-from models.format1.config import check_temperature
+from models.config import check_temperature
 from models.policy import Autopilot, autopilot_games
 from models.world import World
 from utils.environment import Environment

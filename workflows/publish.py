@@ -15,12 +15,11 @@ from huggingface_hub import (
     constants,
 )
 
-from models.storage import CARD, CONFIG, WEIGHTS
+from models.storage import CARD, CONFIG, PICTURES, SCORES, WEIGHTS
 from models.world import World
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
 from utils.hub import is_repo_name, upload_errors, write_token
-from workflows.train import PICTURES, SCORES
 
 ZERO_GPU = "zero-a10g"
 ROOT = ASSETS.parent

@@ -20,48 +20,31 @@ class Recording(NamedTuple):
     frames: int
     seed: int  # the shipped footage is recorded with 0, and no world trains on any of it
     ratio: float = 1
+    driver: str = "random"
 
 
 class Recipe(NamedTuple):
     recordings: list[Recording]
     steps: Steps
-    dreaming: dict[str, float]  # chosen by eye and by score
+    temperature: float
     general: bool = False
 
 
 ARCADE_FRAMES = 48_000
 RECIPES = {
     "paddles": Recipe(
-        [Recording("paddles", 40_000, 1)],
-        Steps(1500, 1000, 3000),
-        {"temperature": 0.2, "copy_bias": -10.0},
+        [Recording("paddles", 200_000, 2, driver="scripted")], Steps(1500, 600, 17_000), 0.1
     ),
-    "racer": Recipe(
-        [Recording("racer", 30_000, 1)],
-        Steps(2200, 2200, 2000),
-        {"temperature": 0.7, "copy_bias": -10.0},
-    ),
-    "coinrun": Recipe(
-        [Recording("coinrun", 50_000, 1)],
-        Steps(3200, 2000, 2000),
-        {"temperature": 0.5, "copy_bias": -1.0},
-    ),
-    "crafter": Recipe(
-        [Recording("crafter", 60_000, 1)],
-        Steps(3500, 1500, 1800),
-        {"temperature": 0.3, "copy_bias": 1.5},
-    ),
-    "freedoom": Recipe(
-        [Recording("freedoom", 50_000, 1)],
-        Steps(6000, 1500, 5000),
-        {"temperature": 0.75, "copy_bias": -1.5, "recall": 0.3},
-    ),
+    "racer": Recipe([Recording("racer", 30_000, 1)], Steps(2200, 1000, 6000), 0.3),
+    "coinrun": Recipe([Recording("coinrun", 50_000, 1)], Steps(3200, 2000, 4000), 0.3),
+    "crafter": Recipe([Recording("crafter", 60_000, 1)], Steps(3500, 1500, 4000), 0.3),
+    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(6000, 1500, 6000), 0.5),
     "base": Recipe(
         [Recording("arcade", ARCADE_FRAMES, 1, ratio=45)]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 2) for game in ("racer", "crafter", "freedoom")],
-        Steps(10_000, 2000, 1400),
-        {"temperature": 0.1, "copy_bias": 0.1},
+        Steps(10_000, 1500, 1400),
+        0.1,
         general=True,
     ),
 }
@@ -70,9 +53,12 @@ RECIPES = {
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
 AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "racer-autopilot": 1200}
 EMBEDDING_STEPS = 13_000
-_HARDER = {"coinrun": 2, "racer": 3, "paddles": 1.5}  # their moments are the most alike
 EMBEDDING_FOOTAGE = [
-    *(RECIPES[game].recordings[0]._replace(ratio=_HARDER.get(game, 1)) for game in BUILT_IN),
+    Recording("paddles", 40_000, 1, ratio=1.5),  # the more alike its moments, the higher the ratio
+    Recording("racer", 30_000, 1, ratio=3),
+    Recording("coinrun", 50_000, 1, ratio=2),
+    Recording("crafter", 60_000, 1),
+    Recording("freedoom", 50_000, 1),
     Recording("coinrun", 150_000, 4, ratio=6),  # a level lasts only 120 frames or so
     Recording("arcade", ARCADE_FRAMES, 1, ratio=1.5),
 ]
@@ -94,7 +80,7 @@ def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | N
     recipe = RECIPES[name]
     ratios = tuple(each.ratio for each in recipe.recordings)
     settings = Settings(
-        steps=recipe.steps, ratios=ratios, general=recipe.general, dreaming=recipe.dreaming
+        steps=recipe.steps, ratios=ratios, general=recipe.general, temperature=recipe.temperature
     )
     paths, command = (
         _recorded(recipe.recordings, out, report),
@@ -109,5 +95,12 @@ def _recorded(recordings: list[Recording], out: Path, report: Report) -> list[Pa
     paths = [out / "footage" / f"{each.game}-{each.seed}.h5" for each in recordings]
     for path, each in zip(paths, recordings, strict=True):
         if not path.exists():
-            record(each.game, path, frames=each.frames, seed=each.seed, report=report)
+            record(
+                each.game,
+                path,
+                frames=each.frames,
+                seed=each.seed,
+                driver=each.driver,
+                report=report,
+            )
     return paths

@@ -1,4 +1,4 @@
-"""Plays a game with random keys or its autopilot, and writes what it showed as a cache."""
+"""Plays a game with random keys, a script or a policy, and writes what it showed as a cache."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from datasets.cache import Facts, write_cache
 from datasets.opening import check_cache_name
 from datasets.simulators import SIMULATORS
-from utils.environment import Driver, episodes, held_keys
+from utils.environment import Driver, Environment, Restart, episodes, held_keys, sloppy
 from utils.errors import WorldletError, quoted, whole_number
 from utils.progress import Report, silent
 
@@ -36,10 +36,10 @@ def record(
     )
     check_cache_name(out)
     simulator = SIMULATORS[name]
-    drive = make_driver(driver, name, seed)
     environment = simulator.make(seed)
+    drive = make_driver(driver, name, environment, seed)
     facts = Facts(simulator.fps, action_names=environment.actions, game=name)
-    actions, reward = [], 0.0
+    actions, rewards, ends = [], [], []
     with write_cache(out, facts) as cache:
         play = episodes(environment, simulator.episode_frames)
         cache.add((step := next(play)).frame)
@@ -49,25 +49,33 @@ def record(
             if step.cut:
                 facts.cuts.append(number)
             cache.add(step.frame)
-            reward += step.reward
+            rewards.append(step.reward)
+            ends.append(step.cut and not isinstance(step, Restart))
             report(f"Recording {name}", number / frames)
-        facts.actions = np.array(actions)
+        facts.actions, facts.rewards, facts.ends = map(np.array, (actions, rewards, ends))
     count = len(facts.cuts) + 1
     return {
         "game": name,
         "out": str(out),
         "frames": frames,
         "episodes": count,
-        "score": reward / count,
+        "score": sum(rewards) / count,
     }
 
 
-def make_driver(kind: str, game: str, seed: int) -> Driver:
+def make_driver(kind: str, game: str, environment: Environment, seed: int) -> Driver:
     if kind == "autopilot":
         from models.policy import Autopilot  # random keys need no torch
 
         return Autopilot.for_game(game, seed)
+    if kind == "scripted":
+        if not (script := SIMULATORS[game].script):
+            scripted = ", ".join(name for name, each in SIMULATORS.items() if each.script)
+            raise WorldletError(f"{game} has no scripted player. These have: {scripted}.")
+        return sloppy(lambda: script(environment), SIMULATORS[game].key_weights, seed)
     if kind != "random":
-        raise WorldletError(f"The driver must be random or autopilot, not {quoted(kind)}.")
+        raise WorldletError(
+            f"The driver must be random, scripted or autopilot, not {quoted(kind)}."
+        )
     keys = held_keys(SIMULATORS[game].key_weights, seed)
     return lambda frame, cut: next(keys)

@@ -12,7 +12,7 @@ from models.embedding import Embedding
 from models.policy import Policy
 from models.storage import write_weights
 from training.autopilot import PPOSettings, autopilot_stage
-from training.distributed import Team, stopping_between_steps
+from training.distributed import Distributed, stopping_between_steps
 from training.embedding import ContrastSettings, embedding_stage
 from training.loop import Budget, Stage, fit
 from utils.devices import choose_device, describe_device
@@ -43,10 +43,10 @@ def train_autopilot(game: str, steps: int, out: Path, report: Report = silent) -
 def _train(
     stage: Stage, kept: torch.nn.Module, steps: int, device: torch.device, out: Path, report: Report
 ) -> dict[str, Any]:
-    team, checkpoint = Team(device), out.parent / "checkpoints" / out.name
+    ranks, checkpoint = Distributed(device), out.parent / "checkpoints" / out.name
     stage.model.to(device)
-    with stopping_between_steps(team):
-        progress = fit(stage, Budget(steps), team, checkpoint, report=report)
+    with stopping_between_steps(ranks):
+        progress = fit(stage, Budget(steps), ranks, checkpoint, report=report)
     write_weights(out, kept)
     hardware = describe_device(device)
     return {"out": str(out), "steps": steps, "seconds": progress.seconds, "hardware": hardware}

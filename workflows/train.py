@@ -13,15 +13,15 @@ from datasets.opening import open_footage
 from evaluation.card import model_card, step_counts
 from evaluation.evaluate import Effort, Scores, evaluate
 from evaluation.heldout import step_stride
-from models.storage import CARD
+from models.storage import CARD, PICTURES, SCORES
 from models.world import World
-from training.album import with_album
 from training.checkpoint import Progress, weights_checksum
-from training.distributed import Team, join_team, stopping_between_steps
+from training.data import gather
+from training.distributed import Distributed, join_ranks, stopping_between_steps
 from training.folder import RunFolder
-from training.outset import first_world, gather_material
-from training.run import SCORING_SHARE, train_stages
+from training.init import first_world
 from training.settings import Settings
+from training.train import SCORING_SHARE, Run
 from utils.devices import describe_device
 from utils.files import write_text
 from utils.plots import sheet
@@ -29,8 +29,7 @@ from utils.progress import Report, silent
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
-PICTURES = ("losses.svg", "reconstruction.png", "rollout.gif")
-SCORES = "scores.json"
+_SCORES_SHARE = 0.7  # of the time that a run leaves over; the rest is for the pictures
 
 
 def train(
@@ -50,36 +49,33 @@ def train(
     `score_on` is other footage to score on, in full, in the place of the held-out tenths.
     """
     began = began or time.monotonic()
-    with join_team() as team:
-        report = report if team.leads else silent
-        folder = RunFolder(out, team, resume=resume)
+    with join_ranks() as ranks:
+        report = report if ranks.leads else silent
+        folder = RunFolder(out, ranks, resume=resume)
         start = World.from_pretrained(settings.start) if settings.start else None
         if start:
             start.require("be trained further")
         footages = [
             open_footage(s, size=settings.size, report=report).prepare(report) for s in sources
         ]
-        material = gather_material(footages, settings, start)
-        world = first_world(material, settings, start, out.resolve().name)
+        data = gather(footages, settings, start)
+        name, local_tokens = out.resolve().name, not folder.began_as_format_1
+        world = first_world(data, settings, start, name, local_tokens=local_tokens)
         folder.begin(settings, footages, start and weights_checksum(start.networks))
         if "summary" not in folder.state:
-            world.networks.to(team.device)
-            with stopping_between_steps(team):
-                progress = train_stages(world, material, settings, folder, team, began, report)
-            if team.leads:
-                # Stored as float16. Rounding first makes the scores those of the file.
-                world.networks.half().float()
-                world = with_album(world, material)
+            with stopping_between_steps(ranks):
+                progress = Run(settings, folder, ranks, began, report).train(world, data)
+            if ranks.leads:
                 world.save(out)
                 shown = [open_footage(score_on).prepare()] if score_on else footages
                 scores = _scores(
                     world, shown, None if score_on else _allowed(settings, progress), report
                 )
                 _draw(world, shown[0], progress, out, brief=_allowed(settings, progress) <= 5)
-                summary = _write_card(world, scores, progress, out, team, command)
+                summary = _write_card(world, scores, progress, out, ranks, command)
                 folder.note(summary=summary)
     folder.clear_work()
-    if not team.leads:
+    if not ranks.leads:
         return None
     return dict(folder.state["summary"], out=str(out), seconds=time.monotonic() - began)
 
@@ -87,7 +83,7 @@ def train(
 def _allowed(settings: Settings, progress: dict[str, Progress]) -> float:
     """The seconds that scoring may take."""
     spent = sum(stage.seconds for stage in progress.values())
-    return SCORING_SHARE * (60 * settings.minutes if settings.minutes else spent)
+    return _SCORES_SHARE * SCORING_SHARE * (60 * settings.minutes if settings.minutes else spent)
 
 
 def _scores(
@@ -95,7 +91,7 @@ def _scores(
 ) -> list[Scores]:
     def effort(footage: Footage) -> Effort:
         if seconds is None:
-            return Effort()
+            return Effort(probes=True)
         return Effort.within(seconds / len(footages) / _step_seconds(world, footage))
 
     return [evaluate(world, footage, effort(footage), report) for footage in footages]
@@ -117,15 +113,15 @@ def _write_card(
     scores: list[Scores],
     progress: dict[str, Progress],
     out: Path,
-    team: Team,
+    ranks: Distributed,
     command: str,
 ) -> dict[str, Any]:
     seconds = sum(stage.seconds for stage in progress.values())
     steps = {name: stage.step for name, stage in progress.items()}
-    hardware = describe_device(team.device) + (
-        f", in each of {team.size} processes" if team.size > 1 else ""
+    hardware = describe_device(ranks.device) + (
+        f", in each of {ranks.size} processes" if ranks.size > 1 else ""
     )
-    training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(progress)}"
+    training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(steps)}"
     write_text(
         out / CARD, model_card(world, scores, command=command, training=training, pictures=PICTURES)
     )

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from datasets.simulators.arcade import Arcade
 from datasets.simulators.crafter import Crafter
@@ -37,10 +37,11 @@ class Simulator(NamedTuple):
     episode_frames: int  # after so many the driver gives up, and starts another episode
     key_weights: tuple[float, ...]  # how often the random driver picks each action
     fps: int = 15
+    script: Callable[[Any], int] | None = None  # a good action, from the game's own state
 
 
 SIMULATORS = {
-    "paddles": Simulator(Paddles, 500, (1, 1, 1)),
+    "paddles": Simulator(Paddles, 500, (1, 1, 1), script=Paddles.chase),
     "racer": Simulator(Racer, 500, (1, 1, 1)),
     "coinrun": Simulator(functools.partial(Procgen, "coinrun"), 300, (2, 2, 5, 1, 1, 3)),
     "crafter": Simulator(Crafter, 300, (1, 2, 2, 2, 2, 1), fps=10),

@@ -13,7 +13,7 @@ PADDLE_HEIGHT, PADDLE_WIDTH, BALL = 14, 3, 4
 PLAYER_X, RIVAL_X = 3, SIDE - 3 - PADDLE_WIDTH
 PLAYER_SPEED, RIVAL_SPEED, BALL_SPEED = 2, 1, 2
 SERVE_PAUSE = 3  # frames with no ball
-_CYAN, _CORAL, _GOLD = (70, 225, 255), (255, 105, 120), (255, 235, 130)
+CYAN, CORAL, GOLD = (70, 225, 255), (255, 105, 120), (255, 235, 130)
 
 
 class Paddles:
@@ -47,6 +47,11 @@ class Paddles:
         reward = self._move_ball()
         return Step(self._draw(), reward)
 
+    def chase(self) -> int:
+        """The action that takes the player's paddle towards the ball."""
+        gap = _off_centre(self._y, self._player)
+        return 0 if abs(gap) <= 1 else 2 if gap > 0 else 1
+
     def _serve(self) -> None:
         self._x = self._y = (SIDE - BALL) // 2
         self._dx, self._dy = -BALL_SPEED, 1 if _off_centre(self._y, self._player) > 0 else -1
@@ -70,9 +75,9 @@ class Paddles:
         frame = self._court.copy()
         if not self._pause:
             _block(frame, self._x - self._dx, self._y - self._dy, BALL, BALL, (150, 105, 70))
-            _block(frame, self._x, self._y, BALL, BALL, _GOLD)
-        _block(frame, PLAYER_X, self._player, PADDLE_WIDTH, PADDLE_HEIGHT, _CYAN)
-        _block(frame, RIVAL_X, self._rival, PADDLE_WIDTH, PADDLE_HEIGHT, _CORAL)
+            _block(frame, self._x, self._y, BALL, BALL, GOLD)
+        _block(frame, PLAYER_X, self._player, PADDLE_WIDTH, PADDLE_HEIGHT, CYAN)
+        _block(frame, RIVAL_X, self._rival, PADDLE_WIDTH, PADDLE_HEIGHT, CORAL)
         return frame
 
 

@@ -17,6 +17,7 @@ _SKYLINE = 128
 Colour = tuple[int, int, int]
 _GRASS = np.array([(28, 132, 84), (44, 160, 92)], np.uint8)
 _KERB = np.array([(235, 70, 70), (245, 240, 235)], np.uint8)
+COIN, TYRES = (255, 220, 60), (14, 12, 20)
 _ASPHALT, _HAZE = (66, 64, 86), np.array([190, 140, 150])
 
 
@@ -62,7 +63,7 @@ class Racer:
         for number in (1, 0):
             depth = 1 + ((number + 1) * LAP - self._travelled) * _DEPTH_PER_STEP
             x, y = self._place(LANE * self._lanes[number], depth)
-            for radius, colour in ((5.5, (200, 130, 20)), (4.2, (255, 220, 60))):
+            for radius, colour in ((5.5, (200, 130, 20)), (4.2, COIN)):
                 centre = round(x * ZOOM), round((y - 5.5 / depth) * ZOOM)
                 cv2.circle(picture, centre, round(radius / depth * ZOOM), colour, -1)
         self._draw_car(picture)
@@ -98,7 +99,7 @@ class Racer:
 
     def _draw_car(self, picture: np.ndarray) -> None:
         parts: list[tuple[float, float, float, float, Colour]] = [
-            (-7, 7, 0, 3, (14, 12, 20)),  # left, right, bottom, top
+            (-7, 7, 0, 3, TYRES),  # left, right, bottom, top
             (-7, 7, 2, 6, (40, 150, 255)),
             (-5, 5, 6, 10, (120, 205, 255)),
             (-4, 4, 6, 9, (20, 40, 84)),

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from models.format1.memory import CONTEXT
-from models.fsq import FSQ
-from models.tokenizer import PATCH
+from models.tokenizer import FSQ, PATCH
 
 MOST_PAGE_PIXELS = 1024 * 64 * 64  # of all pages together
 SMALLEST_FIELD = 32
@@ -43,11 +42,6 @@ class Album(nn.Module):
             # An empty one is not stored, so it must be real even when only shapes are built.
             blank = torch.zeros(size, dtype=torch.uint8, device=None if size[0] else "cpu")
             self.register_buffer(name, blank, persistent=size[0] > 0)
-
-    def fill_pages(self, tokens_KHW: np.ndarray, held_HW: np.ndarray) -> None:
-        self.held.copy_(torch.from_numpy(255 * held_HW).round())
-        spelled = tokens_KHW[..., None] >> 8 * np.arange(self.pages.shape[-1])
-        self.pages.copy_(torch.from_numpy(spelled.astype(np.uint8)))
 
     def tokens(self) -> np.ndarray:
         spelled = self.pages.cpu().numpy().astype(np.int64)

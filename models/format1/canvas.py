@@ -105,10 +105,15 @@ def _lanczos(places: Tensor, side: int) -> Tensor:
     """[..., side] weights that read an axis at `places`, given in quarter pixels."""
     inside = (places / QUARTERS).clamp(0, side - 1)[..., None]
     taps = inside.floor() + torch.arange(1 - _LOBES, 1 + _LOBES, device=places.device)
-    weights = torch.sinc(taps - inside) * torch.sinc((taps - inside) / _LOBES)
+    weights = _sinc(taps - inside) * _sinc((taps - inside) / _LOBES)
     matrix = weights.new_zeros(*places.shape, side)
     matrix.scatter_add_(-1, taps.clamp(0, side - 1).long(), weights)
     return matrix / matrix.sum(-1, keepdim=True)
+
+
+def _sinc(x: Tensor) -> Tensor:
+    """On CUDA, torch's own is compiled at first use, in every new worker."""
+    return torch.where(x == 0, 1, (torch.pi * x).sin() / (torch.pi * x))
 
 
 def _resample(pixels: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

@@ -1,65 +1,47 @@
-"""A world's settings, as they stand in its config.json."""
+"""The config.json of format 1, read exactly as it was when that format was written."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from models.actions import Code
+from models.config import (
+    MAX_ACTIONS,
+    MAX_FRAME_SIDE,
+    Source,
+    WorldConfig,
+    check_number,
+    check_temperature,
+    check_token_bits,
+)
 from models.format1.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
 from models.format1.dynamics import DynamicsConfig
-from models.lane import Lane
+from models.motion import Lane
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
 
-FORMAT_VERSION = 1
-MAX_TOKEN_BITS = 53  # what a JSON number holds exactly
-MAX_ACTIONS = 64
-MAX_FRAME_SIDE = 512
-MAX_TEMPERATURE = 2
 _RANGES = {"digits": (1, 53), "levels": (2, 64), "width": (4, 1024)}
 _BLOCKS = (0, 64)
 
 
 @dataclass(frozen=True)
-class Source:
-    """Footage that a world was trained on."""
+class Format1Config(WorldConfig):
+    format_version: ClassVar[int] = 1
 
-    name: str
-    game: str = ""
-    fingerprint: str = ""
-
-
-@dataclass(frozen=True)
-class WorldConfig:
-    actions: tuple[str, ...]
-    codes: tuple[Code, ...] | None = None  # each action's motion; None if they are recorded keys
-    lane: Lane | None = None  # where the player moves, if the camera is still
-    fps: float | None = None  # None: steps at whatever rate the footage is read
-    frame_shapes: tuple[tuple[int, int], ...] = ((64, 64),)  # trained on; the first is the default
-    temperature: float = 0.5
+    dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)  # type: ignore[assignment]
     # Above 0, pixels are kept or moved where drawing is only a little better.
     copy_bias: float = 0.0
     # Above 0, drawing leans towards the likest page of the album. For a game with one small map.
     recall: float = 0.0
-    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
-    dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     album: AlbumConfig = field(default_factory=AlbumConfig)
-    trained_on: tuple[Source, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        data = super().to_json()
+        del data["general"], data["starts"], data["tokenizer"]["encoder_kernel"]
+        return data
 
     @classmethod
-    def from_json(cls, data: Any) -> "WorldConfig":
-        """Checks every value, so that no absurd size reaches an allocation."""
+    def from_json(cls, data: Any) -> "Format1Config":
         try:
-            version = whole_number("format_version", data["format_version"], 1)
-            if version > FORMAT_VERSION:
-                raise WorldletError(
-                    f"it has format version {version}, and this worldlet reads up to "
-                    f"{FORMAT_VERSION}. Upgrade worldlet."
-                )
             return cls._parse(data)
         except WorldletError:
             raise
@@ -69,7 +51,7 @@ class WorldConfig:
             raise WorldletError(f"its config is malformed: {error}.") from None
 
     @classmethod
-    def _parse(cls, data: dict[str, Any]) -> "WorldConfig":
+    def _parse(cls, data: dict[str, Any]) -> "Format1Config":
         actions = tuple(map(str, data["actions"]))
         whole_number("the number of actions", len(actions), 1, MAX_ACTIONS)
         codes = None
@@ -78,14 +60,14 @@ class WorldConfig:
             whole_number("the number of codes", len(codes), len(actions), len(actions))
         shapes = tuple((_side(height), _side(width)) for height, width in data["frame_shapes"])
         whole_number("the number of frame shapes", len(shapes), 1)
-        tokenizer = TokenizerConfig(**_sizes(data["tokenizer"]))
-        if tokenizer.levels**tokenizer.digits > 2**MAX_TOKEN_BITS:
-            raise WorldletError(f"its tokens have more than {MAX_TOKEN_BITS} bits.")
+        tokenizer = TokenizerConfig(**_sizes(data["tokenizer"]), encoder_kernel=3)
+        check_token_bits(tokenizer)
         return cls(
             actions=actions,
             codes=codes,
             lane=None if data.get("lane") is None else _lane(*data["lane"]),
             fps=None if data["fps"] is None else _real(data["fps"], "fps", 0.01, 1000),
+            general=data["fps"] is None,
             frame_shapes=shapes,
             temperature=check_temperature(data["temperature"]),
             copy_bias=_real(data["copy_bias"], "copy_bias"),
@@ -97,14 +79,8 @@ class WorldConfig:
         )
 
 
-def check_temperature(value: Any) -> float:
-    return _real(value, "temperature", 0, MAX_TEMPERATURE)
-
-
 def _real(value: Any, name: str = "a code", low: float = -100, high: float = 100) -> float:
-    if not isinstance(value, (int, float)) or math.isnan(value) or not low <= value <= high:
-        raise WorldletError(f"{name} must be a number from {low} to {high}, not {quoted(value)}.")
-    return value
+    return check_number(value, name, low, high)
 
 
 def _source(section: dict[str, Any]) -> Source:
@@ -114,7 +90,12 @@ def _source(section: dict[str, Any]) -> Source:
 def _lane(upright: Any, start: Any, stop: Any, threshold: Any) -> Lane:
     start = _real(start, "a lane's start", 0, 0.99)
     stop = _real(stop, "a lane's end", start, 1)
-    return Lane(bool(upright), start, stop, _real(threshold, "a lane's threshold", 0, 1000))
+    return Lane(
+        _flag(upright, "a lane's first value"),
+        start,
+        stop,
+        _real(threshold, "a lane's threshold", 0, 1000),
+    )
 
 
 def _album(section: dict[str, Any], height: int, width: int) -> AlbumConfig:
@@ -130,7 +111,13 @@ def _album(section: dict[str, Any], height: int, width: int) -> AlbumConfig:
         whole_number("the field's left", left, 0),
         whole_number("the field's right", right, left + SMALLEST_FIELD, width),
     )
-    return AlbumConfig(starts, pages, field, bool(section["follows"]))
+    return AlbumConfig(starts, pages, field, _flag(section["follows"], "album.follows"))
+
+
+def _flag(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise WorldletError(f"{name} must be true or false, with no quotes, not {quoted(value)}.")
+    return bool(value)
 
 
 def _side(value: Any) -> int:

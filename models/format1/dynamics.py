@@ -7,24 +7,15 @@ and draws the rest as tokens, a few digits at a time so that later ones agree wi
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.format1.canvas import DRAW, Canvas, compose, uncovered
-from models.format1.memory import CONTEXT, HISTORY, Memory, difference
-from models.fsq import FSQ
-from models.layers import (
-    MOTION_FEATURES,
-    Residual,
-    mlp,
-    motion_features,
-    one_hot,
-    with_places,
-    zeroed,
-)
-from models.tokenizer import PATCH, Tokenizer
+from models.dynamics import with_coordinates
+from models.format1.canvas import DRAW, uncovered
+from models.format1.memory import HISTORY, Memory, difference
+from models.layers import MOTION_FEATURES, mlp, motion_features, one_hot, zeroed
+from models.tokenizer import FSQ, PATCH, Residual
 
 KNOWN_BEFORE_PASS = (0, 1, 4, 9)  # in sixteenths of all digits
 _CLUES = 5
@@ -56,6 +47,18 @@ class Plan(NamedTuple):
         return torch.cat([copied + copy_bias, drawn], dim=1).max(dim=1, keepdim=True).indices
 
 
+class Conditioned(Residual):
+    """A residual block whose middle the condition scales and shifts (FiLM)."""
+
+    def __init__(self, width: int, condition: int) -> None:
+        super().__init__(width)
+        self.film = zeroed(nn.Linear(condition, 2 * width))
+
+    def forward(self, x_NCHW: Tensor, condition_NC: Tensor) -> Tensor:  # type: ignore[override]
+        scale, shift = self.film(condition_NC)[..., None, None].chunk(2, dim=1)
+        return x_NCHW + self.mix(F.silu(torch.addcmul(shift, self.spread(x_NCHW), 1 + scale)))
+
+
 class Dynamics(nn.Module):
     def __init__(self, config: DynamicsConfig, fsq: FSQ, actions: int) -> None:
         super().__init__()
@@ -63,7 +66,7 @@ class Dynamics(nn.Module):
         width, digits = config.width, fsq.digits
 
         def blocks(count: int) -> nn.ModuleList:
-            return nn.ModuleList(Residual(width, _CONDITION) for _ in range(count))
+            return nn.ModuleList(Conditioned(width, _CONDITION) for _ in range(count))
 
         self.condition = mlp(HISTORY * (actions + MOTION_FEATURES), _CONDITION, _CONDITION)
         self.stem = nn.Conv2d((HISTORY + 1) * digits + _CLUES * PATCH**2 + 2, width, 1)
@@ -72,7 +75,7 @@ class Dynamics(nn.Module):
         self.coarse = blocks(config.coarse_blocks)
         self.overview = nn.Linear(width, _CONDITION)
         self.up = zeroed(nn.Conv2d(width, width, 1))
-        self.merge = Residual(width, _CONDITION)
+        self.merge = Conditioned(width, _CONDITION)
         self.sources = zeroed(nn.Conv2d(width, 3 * PATCH**2, 1))
         self.sources_from_clues = zeroed(nn.Conv2d(_CLUES, 3, 3, padding=1))
         self.known = nn.Conv2d(2 * digits, width, 1)
@@ -93,7 +96,7 @@ class Dynamics(nn.Module):
         clues = torch.cat([memory.misses_N2HW, memory.anchored_N1HW, at_stake, gap], dim=1)
         inputs = [memory.values_NTDHW.flatten(1, 2), moved_values, F.pixel_unshuffle(clues, PATCH)]
 
-        fine = _through(self.fine, self.stem(with_places(inputs)), condition)
+        fine = _through(self.fine, self.stem(with_coordinates(inputs)), condition)
         height, width = fine.shape[-2:]
         coarse = self.down(F.pad(fine, (0, width % 2, 0, height % 2)))
         coarse = _through(self.coarse, coarse, condition)
@@ -132,69 +135,6 @@ class Dynamics(nn.Module):
             drawn = _sample(logits, noise_NDHW, temperature)
             digits = torch.where(known, digits, drawn)
         return digits
-
-    def loss(
-        self,
-        tokenizer: Tokenizer,
-        pixels_NT3HW: Tensor,
-        digits_NTDHW: Tensor,
-        motions_NT3: Tensor,
-        actions_NT: Tensor,
-        rng: np.random.Generator,
-        copy_bias: float = 0,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Predicts each frame after the context. From the second on, the model starts from its
-        own last picture, and so learns to mend its mistakes; ever fewer clips go that far.
-        """
-        values = self.fsq.values(digits_NTDHW[:, :CONTEXT])
-        past = motions_NT3[:, :HISTORY], actions_NT[:, :HISTORY]
-        memory = Memory.of(pixels_NT3HW[:, :CONTEXT], values, *past)
-        count, losses, errors = len(values), [], []
-        for t in range(CONTEXT, pixels_NT3HW.shape[1]):
-            action, motion = actions_NT[:count, t - 1], motions_NT3[:count, t - 1]
-            truth, digits = pixels_NT3HW[:count, t], digits_NTDHW[:count, t].long()
-            with torch.no_grad():
-                moved = Canvas(memory.pixels_N3HW).move(motion)
-                moved_values = tokenizer.encode(moved)
-            plan = self.plan(memory, action, motion, moved, moved_values)
-            token_loss, guess = self._token_loss(plan, digits, rng)
-            with torch.no_grad():
-                sources = memory.pixels_N3HW, moved, tokenizer.decode(self.fsq.values(guess))
-                own = compose(plan.choose(copy_bias), *sources)
-            losses.append(token_loss + _source_loss(plan, sources, truth))
-            errors.append(F.mse_loss(own, truth))
-            if t + 1 < pixels_NT3HW.shape[1]:
-                count = (5 * count + 7) // 8
-                with torch.no_grad():
-                    step = [part[:count] for part in (action, motion, moved, own)]
-                    step.append(tokenizer.encode(own[:count]))
-                    memory = memory.first(count).after(*step)
-        return torch.cat(losses).mean(), {"psnr": 10 * (4 / (errors[0] + 1e-10)).log10()}
-
-    def _token_loss(
-        self, plan: Plan, digits: Tensor, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
-        """Per clip, over the first pass and a random later one; and the first pass's guess."""
-        turns = _turns(digits)
-        later = torch.from_numpy(rng.choice(KNOWN_BEFORE_PASS[1:], (len(digits), 1, 1, 1)))
-        noise = torch.from_numpy(rng.random(digits.shape, np.float32)).to(digits.device)
-        known = turns < later.to(digits.device)
-        first = self.logits(plan, digits, turns < 0)
-        rest = F.cross_entropy(self.logits(plan, digits, known), digits, reduction="none") * ~known
-        loss = (F.cross_entropy(first, digits, reduction="none") + rest).mean(dim=(1, 2, 3))
-        return loss, _sample(first.detach(), noise, 0.3)
-
-
-def _source_loss(plan: Plan, sources: tuple[Tensor, ...], truth: Tensor) -> Tensor:
-    """Cross-entropy weighted by the error that each source saves: at its optimum, the top logit
-    is the source with the least expected error. Ties go to keeping, which loses nothing.
-    """
-    errors = torch.stack([(source - truth).square().mean(dim=1) for source in sources], dim=1)
-    errors = (errors + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
-    errors = errors + torch.arange(DRAW + 1, device=truth.device)[:, None, None] * 1e-3
-    saved = errors.amax(dim=1, keepdim=True) - errors
-    weights = saved / (saved.sum(dim=1).mean() + 1e-3)
-    return -(weights * plan.source_logits_N3HW.log_softmax(dim=1)).sum(dim=1).mean(dim=(1, 2))
 
 
 def _through(blocks: nn.ModuleList, x: Tensor, condition: Tensor) -> Tensor:

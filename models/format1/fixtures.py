@@ -7,7 +7,7 @@ like no real frame's is replaced by the likest real one.
 import cv2
 import numpy as np
 
-from models.lane import Lane
+from models.motion import Lane
 
 _SAMPLES = 512
 _SMALLEST, _MOST = 6, 24  # pixels; fixtures

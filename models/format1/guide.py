@@ -1,6 +1,6 @@
 """What keeps a long dream a game, beside the networks: new scenery, and what may not be lost."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -10,12 +10,14 @@ from torch import Tensor
 from models.format1.album import HELD
 from models.format1.backdrop import Backdrop
 from models.format1.canvas import DRAW, compose, shift
-from models.format1.config import WorldConfig
+from models.format1.config import Format1Config
 from models.format1.dynamics import Plan
 from models.format1.memory import Memory
 from models.format1.mirror import Mirror
-from models.format1.networks import Networks
 from models.format1.scenery import Pages, Scenery
+
+if TYPE_CHECKING:
+    from models.format1.world import Format1Networks
 
 _ANCHORED = 0.5  # with no album, scenery passes behind pixels that have stayed put this surely
 _LOOSE = 0.3  # with one, a pixel is scenery if it stayed put in a smaller share of the moves
@@ -32,8 +34,8 @@ class Guide:
 
     def __init__(
         self,
-        networks: Networks,
-        config: WorldConfig,
+        networks: "Format1Networks",
+        config: Format1Config,
         pages: Pages | None,
         pixels_N3HW: Tensor,
         rng: np.random.Generator,

@@ -1,4 +1,4 @@
-"""What the dynamics remembers of the frames so far. Training and dreaming both build it here."""
+"""What the dynamics remembers of the frames so far."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -56,9 +56,6 @@ class Memory:
         guess = F.max_pool2d(marks, 3, 1, 1) * (plain & ~scrolled)[:, None, None, None]
         guess = F.pad(guess, (0, 0, 0, self.pixels_N3HW.shape[2] - band.shape[2]))
         return dataclasses.replace(self, anchored_N1HW=self.anchored_N1HW.lerp(guess, guess))
-
-    def first(self, count: int) -> "Memory":
-        return Memory(*(part[:count] for part in vars(self).values()))
 
 
 def difference(one_N3HW: Tensor, other_N3HW: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from models.format1.album import HELD
 from models.format1.backdrop import Cover
 from models.format1.boredom import Boredom
-from models.format1.config import WorldConfig
+from models.format1.config import Format1Config
 from models.format1.fixtures import find_fixtures
 from models.motion import QUARTERS
 
@@ -48,7 +48,7 @@ class Borders(NamedTuple):
 class Pages:
     """The album's frames, and their borders laid out for searching. All dreams share them."""
 
-    def __init__(self, frames_KHW3: np.ndarray, held_HW: np.ndarray, config: WorldConfig) -> None:
+    def __init__(self, frames_KHW3: np.ndarray, held_HW: np.ndarray, config: Format1Config) -> None:
         self.fixtures = find_fixtures(frames_KHW3, held_HW > HELD, config.lane)
         if config.lane:  # nothing scrolls
             return

@@ -2,13 +2,12 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.actions import Code, as_codes, code_space, nearest_code
 from models.format1.memory import HISTORY
 from models.layers import MOTION_FEATURES, Glance, mlp, motion_features, one_hot
-from models.motion import QUARTERS, SHIFTS
+from models.motion import SHIFTS
 
 _BINS = len(SHIFTS)
 _RULED_OUT, _PENALTY_UNIT = 100.0, 64
@@ -48,17 +47,6 @@ class Steering(nn.Module):
 
     def predict(self, values_NDHW: Tensor, motions_NT3: Tensor, actions_NT: Tensor) -> Tensor:
         return _median_motion(*self(values_NDHW, motions_NT3, actions_NT))
-
-    def loss(
-        self, values_NDHW: Tensor, motions_NT3: Tensor, actions_NT: Tensor
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The last of the motions is the one to predict."""
-        shift, camera = self(values_NDHW, motions_NT3[:, :-1], actions_NT)
-        truth = motions_NT3[:, -1]
-        loss = F.cross_entropy(shift.mT, truth[:, :2] + _BINS // 2)
-        loss = loss + F.binary_cross_entropy_with_logits(camera, truth[:, 2].float())
-        miss = (_median_motion(shift, camera) - truth)[:, :2].abs().float().mean() / QUARTERS
-        return loss, {"shift_error": miss}
 
 
 def _penalties(codes: tuple[Code, ...], walls: bool) -> np.ndarray:

@@ -12,11 +12,11 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from models.format1.config import MAX_ACTIONS, MAX_FRAME_SIDE, MAX_TOKEN_BITS
-from models.fsq import FSQ
+from models.config import MAX_ACTIONS, MAX_FRAME_SIDE, MAX_TOKEN_BITS
 from models.tinyworlds.checkpoints import PARTS, Checkpoint, read_checkpoint
 from models.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer
 from models.tinyworlds.transformer import Sizes
+from models.tokenizer import FSQ
 from utils.errors import WorldletError, whole_number
 
 Model = TypeVar("Model", bound=nn.Module)

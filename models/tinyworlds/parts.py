@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.fsq import FSQ
 from models.tinyworlds.transformer import Past, Sizes, Transformer
+from models.tokenizer import FSQ
 
 PASSES = 10
 _FIXED_PER_PASS = 1 / 16  # of the frame; the last pass fixes the rest

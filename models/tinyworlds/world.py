@@ -1,22 +1,20 @@
 """A `World` made of TinyWorlds' models."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.format1.config import Source, WorldConfig, check_temperature
-from models.format1.dream import Action, Dream, one_action_each
+from models.config import Source, WorldConfig
 from models.tinyworlds.assembly import Parts
 from models.tinyworlds.checkpoints import find_checkpoints
 from models.tinyworlds.parts import PASSES, pack, unpack
-from models.world import World
+from models.world import Dream, World
 from utils.devices import autocast
-from utils.errors import WorldletError, whole_number
+from utils.errors import WorldletError
 from utils.pixels import to_bytes, to_floats
 
 FPS, TEMPERATURE = 15, 0.5  # TinyWorlds' defaults; its checkpoints store neither reliably
@@ -42,7 +40,6 @@ class TinyWorld(World):
             raise WorldletError(f"Cannot open the TinyWorlds world {name}: {error}") from None
         parts, self.name, self.place = self.parts, name, place
         self.fsq, self.patch_size = parts.tokenizer.fsq, parts.tokenizer.patch
-        self.context_length = parts.dynamics_clip - 1
         names = action_names(parts.dynamics.action_fsq.vocabulary if parts.dynamics else 0)
         self.config = WorldConfig(
             actions=names,
@@ -52,6 +49,14 @@ class TinyWorld(World):
             temperature=TEMPERATURE,
             trained_on=(Source(parts.game, parts.game),) if parts.game else (),
         )
+
+    @property
+    def format_version(self) -> None:
+        return None
+
+    @property
+    def context_length(self) -> int:
+        return self.parts.dynamics_clip - 1
 
     @property
     def module(self) -> torch.nn.Module:
@@ -101,18 +106,9 @@ class TinyWorld(World):
             lambda clips: encoder(to_floats(clips)), frames, 3, self.parts.action_clip, overlap=1
         )
 
-    @torch.inference_mode()
-    def start(
-        self,
-        context: np.ndarray,
-        *,
-        past_actions: Sequence[Any] | np.ndarray | None = None,
-        seed: int = 0,
-    ) -> "TinyDream":
-        self.require("dream")
-        clips, actions = self._opening(context, past_actions)
-        pixels, seed = to_floats(clips, self.device), whole_number("seed", seed, 0)
-        return TinyDream(self, pixels, self._tensor(actions), seed, np.ndim(context) == 5)
+    def _dream(self, clips: np.ndarray, actions: np.ndarray, seed: int, batched: bool) -> Dream:
+        state = to_floats(clips, self.device), self._tensor(actions)
+        return TinyDream(self, state, seed=seed, batched=batched)
 
     @torch.inference_mode()
     def _by_clips(
@@ -145,33 +141,20 @@ class TinyDream(Dream):
     With `plain` set, every pass runs the whole clip: slower, and otherwise the same.
     """
 
+    world: TinyWorld
     plain = False
 
-    def __init__(
-        self, world: TinyWorld, pixels: Tensor, actions_NT: Tensor, seed: int, batched: bool
-    ) -> None:
-        self._parts, self._config, self._batched = world.parts, world.config, batched
-        self._pixels, self._actions, self._rng = pixels, actions_NT, np.random.default_rng(seed)
-
-    @torch.inference_mode()
-    def step(
-        self, action: Action | Sequence[Action], *, temperature: float | None = None
-    ) -> np.ndarray:
-        tokenizer, dynamics, device = (
-            self._parts.tokenizer,
-            self._parts.dynamics,
-            self._pixels.device,
-        )
+    def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
+        tokenizer, dynamics = self.world.parts.tokenizer, self.world.parts.dynamics
         assert dynamics
-        heat = self._config.temperature if temperature is None else check_temperature(temperature)
-        action_N = one_action_each(action, self._config.actions, len(self._pixels), device)
-        actions = torch.cat([self._actions, action_N[:, None]], dim=1)
-        with autocast(device):
-            context = tokenizer.encode(self._pixels)
-            count, _, rows, columns, _ = context.shape
-            noise = torch.from_numpy(self._rng.random((PASSES, count, rows * columns), np.float32))
-            frame = dynamics.draw(context, actions, noise.to(device), heat, plain=self.plain)
-            pixels = tokenizer.decode(torch.cat([context, frame], dim=1))
-        self._pixels, self._actions = pixels[:, 1:], actions[:, 1:]
-        frames = to_bytes(pixels[:, -1]).cpu().numpy()
-        return frames if self._batched else frames[0]
+        pixels, past_actions = self.state
+        actions = torch.cat([past_actions, action_N[:, None]], dim=1)
+        context = tokenizer.encode(pixels)
+        count, _, rows, columns, _ = context.shape
+        noise = torch.from_numpy(self._rng.random((PASSES, count, rows * columns), np.float32))
+        frame = dynamics.draw(
+            context, actions, noise.to(pixels.device), temperature, plain=self.plain
+        )
+        pixels = tokenizer.decode(torch.cat([context, frame], dim=1))
+        self.state = pixels[:, 1:], actions[:, 1:]
+        return pixels[:, -1]

@@ -1,4 +1,4 @@
-"""What a dream may not lose: its fixtures, and the scenery behind them."""
+"""What a format-1 dream may not lose: its fixtures, and the scenery behind them."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from datasets import open_footage
 from models import World
 from models.format1.backdrop import Backdrop, Cover
 from tests.models.test_scenery import floats, view
+from tests.rigs.worlds import released_folder
 
 
 def cyan(frame):
@@ -16,7 +17,7 @@ def cyan(frame):
 
 @pytest.mark.parametrize("colour", [(14, 30, 62), (70, 225, 255)], ids=["lost", "stretched"])
 def test_a_spoiled_paddle_is_whole_again_a_step_later(colour):
-    world = World.from_pretrained("paddles")
+    world = World.from_pretrained(released_folder("paddles"))
     context = world.starts[0].copy()
     context[:, 4:60, 3:6] = colour
     assert 30 <= cyan(world.rollout(context, ["none"] * 2)[-1]) <= 50
@@ -30,7 +31,10 @@ def test_a_lost_player_comes_back(coinrun_world):
 
 @pytest.mark.parametrize("game", ["paddles", "racer", "coinrun", "crafter", "freedoom"])
 def test_real_frames_that_it_never_saw_are_left_alone(game):
-    fixtures, frames = World.from_pretrained(game).pages().fixtures, open_footage(game)[9000::10]
+    fixtures, frames = (
+        World.from_pretrained(released_folder(game)).pages().fixtures,
+        open_footage(game)[9000::10],
+    )
     mended = [any(each.mend(floats(frame)).any() for each in fixtures) for frame in frames]
     assert fixtures and np.mean(mended) <= 0.05
 

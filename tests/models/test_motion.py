@@ -5,8 +5,8 @@ import torch
 from models.actions import assign_keys, general_codes, nearest_code
 from models.format1.canvas import DRAW, KEEP, MOVE, Canvas, shift, uncovered
 from models.format1.steering import Steering
-from models.fsq import FSQ
 from models.motion import measure_motion
+from models.tokenizer import FSQ
 from tests.rigs.footage import episode
 from utils.metrics import psnr
 from utils.pixels import to_bytes, to_floats

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from models.format1.album import Album, AlbumConfig
-from models.format1.config import WorldConfig
+from models.format1.config import Format1Config
 from models.format1.mirror import Mirror
 from models.format1.scenery import Pages, Scenery
-from models.fsq import FSQ
+from models.tokenizer import FSQ
 
 LEVEL = cv2.resize(np.random.default_rng(0).integers(0, 256, (50, 50, 3), np.uint8), (300, 300))
-CONFIG = WorldConfig(("none",), album=AlbumConfig(0, 4, (0, 64, 0, 64)))
+CONFIG = Format1Config(("none",), album=AlbumConfig(0, 4, (0, 64, 0, 64)))
 NO_HUD = np.zeros((64, 64))
 
 

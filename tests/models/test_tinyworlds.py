@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from models import World
-from models.fsq import FSQ
 from models.tinyworlds.parts import unpack
+from models.tokenizer import FSQ
 from tests.rigs.devices import OneDevice
 from tests.rigs.tinyworlds import write_checkpoints
 from utils.errors import WorldletError

@@ -7,7 +7,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from models import World
-from models.shelf import SHIPPED
+from models.storage import SHIPPED
 from tests.rigs.footage import episode, scrolling
 from utils.errors import WorldletError
 

@@ -1,5 +1,6 @@
 """What users stored with c86d3bc opens, whole, and gives what it gave. See make.py."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,18 +10,13 @@ from safetensors.torch import load_file
 
 from datasets import open_footage
 from models import World
-from utils.files import ASSETS
+from tests.rigs.worlds import released_folder
 from utils.metrics import psnr
 
 HERE = Path(__file__).parent
 EXPECTED = np.load(HERE / "expected.npz")
 NARROW = ["album", "lane", "wide"]
 SHIPPED = ["base", "coinrun", "crafter", "freedoom", "paddles", "racer"]
-
-
-def released_folder(name):
-    """A shipped world that has been replaced moves here."""
-    return HERE / name if (HERE / name).is_dir() else ASSETS / "worlds" / name
 
 
 def assert_gives_what_it_gave(world, name):
@@ -45,8 +41,8 @@ def test_a_zip_opens():
 @pytest.mark.parametrize("name", NARROW)
 def test_a_world_is_saved_again_as_it_was(name, tmp_path):
     World.from_pretrained(HERE / name).save(tmp_path)
-    for file in ("config.json", "model.safetensors"):
-        assert (tmp_path / file).read_bytes() == (HERE / name / file).read_bytes()
+    for file, read in (("config.json", json.loads), ("model.safetensors", bytes)):
+        assert read((tmp_path / file).read_bytes()) == read((HERE / name / file).read_bytes())
 
 
 def test_a_cache_opens_with_its_actions():

@@ -13,18 +13,23 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cli
-from training import encode, loop, run
+from tests.rigs.worlds import narrow_small_models
+from training import loop, stages, train
 
 RANK = int(os.environ["RANK"])
-seen = {"batches": [], "weights": []}
+seen = {"batches": [], "weights": [], "frames": []}
+
+
+def watched_dynamics(world, groups, batch_size):
+    seen["frames"] = groups[0].origins[:, 1].tolist()
+    return stages.dynamics_stage(world, groups, batch_size)
 
 
 def watched_fit(stage, *arguments, **options):
     def loss(batch, rng):
-        clips = batch.get("frame_indices")
-        drawn = zlib.crc32(batch["frames"].numpy()) if clips is None else clips[:, 0].tolist()
-        seen["batches"].append((stage.name, drawn))
-        return stage.loss(batch, rng)
+        losses = stage.loss(batch, rng)
+        seen["batches"].append((stage.name, losses[0].item()))
+        return losses
 
     progress = loop.fit(dataclasses.replace(stage, loss=loss), *arguments, **options)
     seen["weights"] += [zlib.crc32(w.detach().numpy().tobytes()) for w in stage.model.parameters()]
@@ -32,8 +37,9 @@ def watched_fit(stage, *arguments, **options):
 
 
 if __name__ == "__main__":
-    run.fit = watched_fit
-    loop.time = encode.time = SimpleNamespace(monotonic=lambda: time.monotonic() * (1 + 2 * RANK))
+    narrow_small_models()
+    train.fit, train.dynamics_stage = watched_fit, watched_dynamics
+    loop.time = train.time = SimpleNamespace(monotonic=lambda: time.monotonic() * (1 + 2 * RANK))
     code = cli.main(sys.argv[2:])
     (Path(sys.argv[1]) / f"rank{RANK}.json").write_text(json.dumps(seen))
     sys.exit(code)

@@ -8,9 +8,9 @@ from unittest import mock
 
 import torch
 
-from models.fsq import FSQ
 from models.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer
 from models.tinyworlds.transformer import Sizes
+from models.tokenizer import FSQ
 
 PUBLISHED = {"side": 64, "sizes": Sizes(128, 8, 170, 4), "fsq": FSQ(6, 4), "action_digits": 4}
 SMALL, SMALL_TOKENS = Sizes(24, 2, 16, 2), FSQ(3, 4)

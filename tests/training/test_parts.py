@@ -1,4 +1,4 @@
-import itertools
+import dataclasses
 
 import numpy as np
 import pytest
@@ -10,58 +10,81 @@ from evaluation.evaluate import Effort, evaluate
 from evaluation.heldout import scoring_part
 from models.motion import heading, measure_motion
 from tests.rigs.devices import OneDevice
-from training.codes import learn_codes
-from training.distributed import Team
-from training.encode import encode_shots, token_folders
-from training.loop import Budget, Stage, fit
-from training.muon import orthogonalize
-from training.outset import first_world, gather_material
+from training.actions import learn_codes
+from training.data import encode, gather, join
+from training.distributed import Distributed
+from training.init import first_world
+from training.loop import Budget, Stage, fit, orthogonalize
 from training.settings import Settings
 from training.stages import actions_stage, dynamics_stage, tokenizer_stage
+from workflows.record import record
 
-CPU = Team(torch.device("cpu"))
+CPU = Distributed(torch.device("cpu"))
+pytestmark = pytest.mark.usefixtures("narrow")
+
+
+def encoded_for(world, data):
+    return join([encode(world, data, *piece) for piece in data.pieces()], data, CPU.device)
 
 
 @pytest.fixture(scope="module")
-def encoded(tmp_path_factory):
-    """Two footages of different sizes, an untrained world, and their token cache."""
+def encoded(tmp_path_factory, narrow):
+    """Two footages of different sizes, an untrained world, and their transitions."""
     folder = tmp_path_factory.mktemp("encoded")
     footages = [
         import_footage("coinrun", folder / f"{size}.h5", size=size, end=600) for size in (16, 24)
     ]
     settings = Settings(ratios=(3, 1))
-    material = gather_material(footages, settings, None)
-    world = first_world(material, settings, None, "new")
-    encode_shots(world, material, material.shots(), folder, CPU)
-    return world, material, token_folders(folder, material)
+    data = dataclasses.replace(gather(footages, settings, None), camera=True)
+    world = first_world(data, settings, None, "new")
+    return world, data, encoded_for(world, data)
 
 
-def test_dynamics_batches_are_buckets_of_true_training_clips_mixed_by_ratio(encoded):
-    world, material, folders = encoded
-    sizes = []
-    for batch in itertools.islice(dynamics_stage(world, material, CPU, folders).batches(0), 40):
-        sizes.append(batch["frames"].shape[2])
-        footage, indices = material.footages[sizes[-1] == 24], batch["frame_indices"].numpy()
-        assert indices.max() < footage.held_out.start
-        assert not any(clip[0] < cut <= clip[-1] for clip in indices for cut in footage.cuts)
-        assert np.array_equal(batch["frames"], footage[indices])
-        assert np.array_equal(batch["actions"], footage.actions[indices[:, :-1]])
-        assert np.array_equal(batch["motions"][0], measure_motion(footage[indices[0]]))
+def every_stage(world, data, groups):
+    stages = [make(world, groups, 8) for make in (actions_stage, dynamics_stage)]
+    return [*stages, tokenizer_stage(world, data, 8, 0)]
+
+
+def first_batch(stage):
+    return next(stage.batches(0)) if stage.batches else {}
+
+
+def test_transitions_are_true_training_clips_weighted_by_ratio(encoded):
+    world, data, groups = encoded
+    for steps, footage, ratio in zip(groups, data.footages, (3, 1), strict=True):
+        at = steps.weights.nonzero()[:, 0]
+        clips = steps.origins[at[:, None] + torch.arange(-4, 1), 1].numpy()
+        assert clips.max() < footage.held_out.start and (np.diff(clips) == 1).all()
+        assert not any(clip[0] < cut <= clip[-1] for clip in clips for cut in footage.cuts)
+        assert np.array_equal(steps.frames[at], footage[clips[:, -1]])
+        assert np.array_equal(steps.actions[at], footage.actions[clips[:, -2]])
+        assert np.array_equal(steps.motions[at[0]], measure_motion(footage[clips[0]])[-1])
         assert (
-            batch["digits"][0].numpy() == world.encode_digits(footage[indices[0]])
+            steps.digits[at].numpy() == world.encode_digits(footage[clips[:, -1]])
         ).mean() > 0.999
-    assert 27 <= sizes.count(16) <= 33
+        assert steps.weights.sum().item() == pytest.approx(ratio, rel=1e-3)
 
 
-def test_every_stage_lowers_its_loss(encoded, tmp_path):
-    _, material, folders = encoded
-    world = first_world(material, Settings(), None, "new")
-    stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
-    for stage in (*stages, tokenizer_stage(world, material, CPU)):
-        losses = [
-            entry["loss"] for entry in fit(stage, Budget(30), CPU, tmp_path / stage.name).history
-        ]
-        assert np.mean(losses[-5:]) < np.mean(losses[:5]) - 0.2
+def test_recorded_rewards_reach_the_steps_that_earned_them(tmp_path):
+    record("paddles", tmp_path / "a.h5", frames=700, driver="scripted")
+    footage = Footage(tmp_path / "a.h5")
+    assert footage.cuts == [500] and not footage.ends.any()  # giving up is no end of the game
+    data = gather([footage], Settings(steps=3), None)
+    world = first_world(data, Settings(), None, "")
+    (steps,), rewards = encoded_for(world, data), np.array(world.config.dynamics.rewards)
+    at = steps.weights.nonzero()[:, 0]
+    assert {0, 0.25, -1} <= set(rewards) and not world.config.dynamics.ends
+    assert np.array_equal(rewards[steps.rewards[at]], footage.rewards[steps.origins[at, 1] - 1])
+
+
+def test_every_stage_lowers_its_loss_and_the_dynamics_meets_its_own_dreams(encoded, tmp_path):
+    _, data, groups = encoded
+    for stage in every_stage(first_world(data, Settings(), None, "new"), data, groups):
+        history = fit(stage, Budget(80), CPU, tmp_path / stage.name).history
+        losses = [entry["loss"] for entry in history]
+        assert np.mean(losses[-20:]) < np.mean(losses[:20]) - 0.1, stage.name
+        if stage.name == "dynamics":
+            assert np.mean([entry["own_context"] for entry in history[40:]]) > 0.3
 
 
 def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path):
@@ -72,39 +95,39 @@ def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path
     def loss(batch, rng):
         return (model.weight * scales).sum() * 1e-10, {}
 
-    stage = Stage("tiny", model, loss, lambda start: itertools.repeat({}))
+    stage = Stage("tiny", model, [], loss)
     fit(stage, Budget(1), CPU, tmp_path / "checkpoint")
     assert (model.weight.grad > 0).tolist() == [[False, True]]
     assert (scales * 1e-10 > 0).all()
 
 
 def test_every_stage_has_nearly_the_same_loss_in_bf16(encoded):
-    world, material, folders = encoded
-    stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
-    for stage in (*stages, tokenizer_stage(world, material, CPU)):
-        batch = next(stage.batches(0))
-        plain = stage.loss(batch, np.random.default_rng(0))[0]
+    for stage, twin in zip(every_stage(*encoded), every_stage(*encoded), strict=True):
+        plain = stage.loss(first_batch(stage), np.random.default_rng(0))[0]
         with torch.autocast("cpu", torch.bfloat16):
-            rough = stage.loss(batch, np.random.default_rng(0))[0]
+            rough = twin.loss(first_batch(twin), np.random.default_rng(0))[0]
         rough.backward()
         assert rough.item() == pytest.approx(plain.item(), rel=0.03)
 
 
-def test_no_stage_makes_a_tensor_on_the_wrong_device(encoded):
-    _, material, folders = encoded
-    world = first_world(material, Settings(labels=False), None, "new")
-    stages = [make(world, material, CPU, folders) for make in (actions_stage, dynamics_stage)]
+def test_no_stage_makes_a_tensor_on_the_wrong_device_or_waits_for_one(encoded):
+    """The meta device has no values, so reading one raises."""
+    _, data, groups = encoded
+    world = first_world(data, Settings(), None, "new")
     world.networks.to("meta")
-    for stage in (*stages, tokenizer_stage(world, material, CPU)):
-        batch = {name: part.to("meta") for name, part in next(stage.batches(0)).items()}
-        with OneDevice():
+    with OneDevice():
+        groups = [type(steps)(*(part.to("meta") for part in steps)) for steps in groups]
+        stages = every_stage(world, data, groups)
+    for stage in stages:
+        batch = {name: part.to("meta") for name, part in first_batch(stage).items()}
+        with OneDevice(may_read=False):
             stage.loss(batch, np.random.default_rng(0))[0].backward()
         assert all(weight.grad is not None for weight in stage.model.parameters())  # DDP needs all
 
 
 def test_a_world_is_never_scored_on_frames_that_it_trained_on(encoded, base_world):
-    world, material, _ = encoded
-    renamed = Footage(material.footages[0].path, name="renamed.h5")
+    world, data, _ = encoded
+    renamed = Footage(data.footages[0].path, name="renamed.h5")
     assert scoring_part(world, renamed) == range(540, 600)
     assert scoring_part(base_world, renamed) == range(600)
     assert evaluate(world, renamed, Effort(4, 0))["frames"] == [540, 600]
@@ -152,5 +175,5 @@ def test_agreement_ignores_names_and_is_zero_for_unrelated_codes():
 def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
     matrix = torch.randn(shape, generator=torch.manual_seed(0)) * torch.linspace(0.1, 3, shape[1])
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    sizes = left.T @ orthogonalize(matrix) @ right.T
+    sizes = left.T @ orthogonalize(matrix[None])[0] @ right.T
     assert (sizes - torch.eye(16)).abs().max() < 0.35

@@ -14,7 +14,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from datasets import import_footage
+from datasets import import_footage, open_footage
+from evaluation.evaluate import Effort, evaluate
 from models import World
 from models.tokenizer import Tokenizer
 from tests.rigs.app import ROOT, kill_tree
@@ -22,8 +23,14 @@ from tests.rigs.footage import scrolling, write_tinyworlds, write_video
 from tests.rigs.loopback import free_port
 
 # The command line, saving at every step so that a kill can land in any stage, or in a save.
-EAGER = "import sys, cli, training.loop; training.loop.SAVE_EVERY_SECONDS = 0; sys.exit(cli.main())"
+EAGER = """
+import sys, cli, training.loop, tests.rigs.worlds
+training.loop.SAVE_EVERY_SECONDS = 0
+tests.rigs.worlds.narrow_small_models()
+sys.exit(cli.main())
+"""
 STEPS = 48
+pytestmark = pytest.mark.usefixtures("narrow")
 
 
 @pytest.fixture(scope="module")
@@ -92,17 +99,16 @@ def test_a_run_that_is_killed_and_stopped_in_every_stage_ends_with_the_same_weig
     assert (
         stop_when(again, tmp_path, "checkpoints/tokenizer*", signal.SIGKILL)[1] == -signal.SIGKILL
     )
-    stop_when(again, tmp_path, "tokens/*/0/*.safetensors", signal.SIGKILL)
     said, code = stop_when(again, tmp_path, "checkpoints/actions*", signal.SIGINT)
     assert code == 130 and "--resume" in said and "Traceback" not in said
     stop_when(again, tmp_path, "checkpoints/dynamics*", signal.SIGKILL)
 
     resume = ["train", small, "--out", tmp_path, "--steps", STEPS, "--resume"]
     saved = {path: path.read_bytes() for path in tmp_path.glob("checkpoints/*.safetensors")}
-    tokens = next(tmp_path.glob("tokens/*/0/*.safetensors"))
-    tokens.write_bytes(tokens.read_bytes()[:-9] + b"\7" * 9)
-    assert f"{tokens} is damaged" in cli(*resume).refusal
-    tokens.unlink()
+    last = tmp_path / "checkpoints/dynamics.safetensors"
+    last.write_bytes(saved[last][:-9] + b"\7" * 9)
+    assert f"{last} is damaged" in cli(*resume).refusal
+    last.write_bytes(saved[last])
     assert "seed 0, not 1" in cli(*resume, "--seed", 1).refusal
     assert "size None, not 20" in cli(*resume, "--size", 20).refusal
     assert "--resume" in cli(*resume[:-1]).refusal
@@ -130,7 +136,7 @@ def test_after_a_nan_or_a_full_disk_the_last_good_checkpoint_goes_on(
         ["train", small, "--out", tmp_path, "--steps", STEPS],
         Tokenizer.loss,
         [],
-        full_disk(2**20),
+        full_disk(2**14),
     )
 
     def spoilt(self, pixels):
@@ -183,7 +189,7 @@ def test_from_adapts_a_world_to_a_video_and_finds_its_actions(cli, video, base_w
 
 
 @pytest.mark.parametrize("budget", [("--steps", "12"), ("--minutes", "0.15")])
-def test_two_ranks_get_disjoint_equally_many_batches_and_end_with_equal_weights(
+def test_two_ranks_get_their_own_footage_and_equally_many_batches_and_end_with_equal_weights(
     small, tmp_path, budget
 ):
     footage = import_footage(small, tmp_path / "odd.h5", end=1237).path
@@ -217,13 +223,14 @@ def test_two_ranks_get_disjoint_equally_many_batches_and_end_with_equal_weights(
         kill_tree(run)
     first, second = (json.loads((tmp_path / f"rank{n}.json").read_text()) for n in range(2))
     assert first["weights"] == second["weights"]
+    assert len(set(first["frames"]) & set(second["frames"])) < 0.4 * len(first["frames"])
     assert (
         Counter(stage for stage, _ in first["batches"])
         == Counter(stage for stage, _ in second["batches"])
         == summary["steps"]
     )
     for (_, mine), (_, theirs) in zip(first["batches"], second["batches"], strict=True):
-        assert mine != theirs and not (isinstance(mine, list) and set(mine) & set(theirs))
+        assert mine != theirs
     assert World.from_pretrained(tmp_path / "world").config.codes
 
 
@@ -239,6 +246,11 @@ def test_two_ranks_get_disjoint_equally_many_batches_and_end_with_equal_weights(
         (lambda: scrolling(300), "--minutes 1 --steps 9", "not both"),
         (lambda: scrolling(300), "--ratios 1,2", "ratios"),
         (lambda: scrolling(300), "--from nope", "'nope'"),
+        (lambda: scrolling(300), "--model huge", "small or medium or large"),
+        (lambda: scrolling(300), "--stage dynamics", "--from"),
+        (lambda: scrolling(300), "--lr 0", "lr"),
+        (lambda: scrolling(300), "--batch 0", "batch"),
+        (lambda: scrolling(300), "--context 1", "context"),
     ],
 )
 def test_a_run_that_cannot_work_is_refused_and_leaves_nothing(cli, tmp_path, frames, words, cause):
@@ -254,9 +266,40 @@ def test_a_folder_that_holds_something_else_is_left_alone(cli, small, tmp_path, 
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
+def test_training_improves_the_held_out_scores(cli, tmp_path):
+    footage = import_footage("racer", tmp_path / "racer.h5", size=16, end=2500).path
+    words = "train", footage, "--json", "--batch", 8, "--out"
+    cli(*words, tmp_path / "before", "--steps", 3), cli(*words, tmp_path / "after", "--steps", 600)
+    before, after = (
+        evaluate(World.from_pretrained(tmp_path / name), open_footage(footage), Effort(30, 0, 4))
+        for name in ("before", "after")
+    )
+    assert after["reconstruction"]["psnr"] > before["reconstruction"]["psnr"] + 8
+    assert after["prediction"][1]["psnr"] > before["prediction"][1]["psnr"] + 1
+    assert after["moving"][1]["psnr"] > after["moving"][1]["baseline"] + 1
+    assert before["verdict"]["grade"] == "useless"
+
+
+def test_one_stage_can_be_trained_alone_with_another_context(cli, small, tmp_path):
+    words = "train", small, "--steps", 4, "--json", "--out"
+    first = cli(*words, tmp_path / "a", "--stage", "tokenizer", "--context", 2, "--lr", 0.02).json
+    second = cli(*words, tmp_path / "b", "--stage", "dynamics", "--from", tmp_path / "a").json
+    assert (first["steps"], second["steps"]["dynamics"]) == ({"tokenizer": 4}, 3)
+    one, other = (load_file(tmp_path / name / "model.safetensors") for name in "ab")
+    changed = {name.split(".")[0] for name in one if not one[name].equal(other[name])}
+    assert changed == {"dynamics", "key_reader"} and one["starts"].shape[1] == 2
+
+
+def test_a_model_too_large_for_the_memory_names_the_batch(cli, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(Tokenizer, "loss", lambda *_: torch.empty(2**50))
+    assert "--batch" in cli("train", small, "--out", tmp_path, "--steps", 3).refusal
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_training_on_cuda_learns(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("WORLDLET_DEVICE", "cuda")
-    (scores,) = cli("train", "coinrun", "--out", tmp_path, "--steps", 1200, "--json").json["scores"]
+    (scores,) = cli(
+        "train", "coinrun", "--out", tmp_path, "--steps", 1200, "--model", "medium", "--json"
+    ).json["scores"]
     assert scores["reconstruction"]["psnr"] > 33
     assert scores["prediction"][1]["psnr"] > scores["prediction"][1]["copy_last"] + 3

@@ -1,4 +1,3 @@
-import dataclasses
 import os
 import shutil
 import time
@@ -11,7 +10,7 @@ import torch
 from datasets import open_footage
 from datasets.catalog import TINYWORLDS
 from models import World
-from models.format1.album import AlbumConfig
+from models.config import WorldConfig
 from ui import files, worlds
 from utils.errors import WorldletError
 from workflows import adapt, kept
@@ -115,10 +114,7 @@ def test_a_zip_that_is_no_world_is_refused(tmp_path, empty_cache, entry, megabyt
     assert not empty_cache.exists()
 
 
-def test_a_world_too_heavy_for_a_shared_server_is_refused(coinrun_world, tmp_path):
-    config = dataclasses.replace(
-        coinrun_world.config, frame_shapes=((512, 512),), album=AlbumConfig()
-    )
-    World(config).save(tmp_path / "large")
+def test_a_world_too_heavy_for_a_shared_server_is_refused(tmp_path):
+    World(WorldConfig(("none",), frame_shapes=((512, 512),))).save(tmp_path / "large")
     with pytest.raises(WorldletError, match="8 times as heavy"):
         kept.keep_upload(Path(shutil.make_archive(tmp_path / "large", "zip", tmp_path / "large")))

@@ -68,8 +68,7 @@ def test_dreams_on_cuda_repeat_and_beat_copy_last(coinrun):
 def test_bf16_costs_little_where_a_cpu_emulates_it(name, coinrun, monkeypatch):
     world = World.from_pretrained(name)
     plain = every_job(world, coinrun)
-    for module in ("models.world", "models.format1.dream"):
-        monkeypatch.setattr(f"{module}.autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
+    monkeypatch.setattr("models.world.autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
     rough = every_job(world, coinrun)
     assert not np.array_equal(rough.reconstruction, plain.reconstruction)
     assert rough.summary["psnr"] > plain.summary["psnr"] - 1

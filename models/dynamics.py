@@ -1,0 +1,443 @@
+"""One step of a dream, as a pure function of tensors, and the loss that teaches it.
+
+    state, frame, reward, end = step(dynamics, tokenizer, state, action, noise)
+
+A U-Net reads the last frames' tokens and the action, and gives logits for the next frame's digits.
+That is all that a plain game with a still camera needs. Training adds two parts where it must:
+
+- a camera, which predicts how the picture shifts, and reads the shifted picture from a map;
+- a compositor, which keeps or moves a pixel wherever that is truer than drawing it from tokens.
+
+Shapes are in the names: N dreams, T frames of context, D digits of L levels, H×W pixels or tokens.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, FiniteFloat
+from torch import Tensor, nn
+
+from models.tokenizer import FSQ, PATCH, Depth, Residual, Tokenizer, Width, start_at_zero
+
+QUARTERS = 4  # shifts are counted in quarter pixels
+REACH = 12  # the largest shift of one step, in pixels
+BINS = 2 * REACH * QUARTERS + 1
+KEEP, MOVE, DRAW = range(3)  # where a pixel can come from
+MOST_REWARDS = 16
+_CONDITION = 128
+
+
+@dataclass(frozen=True)
+class DynamicsConfig:
+    context: Annotated[int, Field(ge=2, le=16)] = 4  # frames
+    width: Width = 48  # of the U-Net, on the grid of tokens
+    coarse_width: Width = 80  # on a half and a quarter of that grid
+    blocks: Depth = 2  # at each of its five stages
+    camera: bool = False
+    margin: Annotated[int, Field(ge=16, le=256)] = 16  # pixels of map on each side of the screen
+    compositor: bool = False
+    rewards: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)] = (
+        0.0,
+    )
+    ends: bool = False  # whether an episode can end
+
+
+class State(NamedTuple):
+    """All that a dream remembers. What only a missing part would read is one pixel large."""
+
+    values_NTDHW: Tensor  # the last frames' digits, oldest first, as values in [-1, 1]
+    actions_NT: Tensor  # those between the frames, so one fewer
+    shifts_NT2: Tensor  # how the picture moved between them, right and down
+    frame_N3HW: Tensor  # the last one, in [-1, 1]
+    map_N4HW: Tensor  # the scenery on and around the screen, and 1 where it is known; it wraps
+    position_N2: Tensor  # of the screen's corner on the map
+
+
+class Prediction(NamedTuple):
+    digits_NLDHW: Tensor  # all are logits
+    reward_NR: Tensor
+    end_N: Tensor
+    sources_N3HW: Tensor | None = None
+    candidates_NS3HW: Tensor | None = None  # the pictures that the sources stand for
+
+
+def step(
+    dynamics: "Dynamics", tokenizer: Tokenizer, state: State, action_N: Tensor, noise_NLDHW: Tensor
+) -> tuple[State, Tensor, Tensor, Tensor]:
+    """The next state, its frame [N, 3, H, W], the reward [N], and whether the episode ended [N].
+
+    `noise` is Gumbel noise times the temperature.
+    """
+    shift = torch.zeros_like(state.position_N2)
+    if dynamics.camera:
+        shift = dynamics.camera.predict(state, action_N)
+    state, prediction = advance(dynamics, tokenizer, state, action_N, shift, noise_NLDHW)
+    frame = state.frame_N3HW if dynamics.compositor else tokenizer.decode(state.values_NTDHW[:, -1])
+    rewards = torch.tensor(dynamics.config.rewards).to(frame.device)
+    end = (prediction.end_N > 0) & dynamics.config.ends
+    return state, frame, rewards[prediction.reward_NR.argmax(dim=1)], end
+
+
+def advance(
+    dynamics: "Dynamics",
+    tokenizer: Tokenizer,
+    state: State,
+    action_N: Tensor,
+    shift_N2: Tensor,
+    noise_NLDHW: Tensor,
+) -> tuple[State, Prediction]:
+    """The step, once the shift is known. Training gives it the true one."""
+    actions, shifts = (
+        torch.cat([past, new[:, None]], dim=1)
+        for past, new in ((state.actions_NT, action_N), (state.shifts_NT2, shift_N2))
+    )
+    frame, scenery, position = state.frame_N3HW, state.map_N4HW, state.position_N2
+    moved, moved_values, known = frame, state.values_NTDHW[:, -1], torch.ones_like(frame[:, :1])
+    if dynamics.camera:
+        with torch.no_grad():
+            scenery, position = scroll_map(scenery, position, shift_N2, dynamics.config.margin)
+            moved, known = read_map(scenery, position, shifted(frame, shift_N2))
+            moved_values = tokenizer.encode(moved)
+
+    features, prediction = dynamics(state.values_NTDHW, moved_values, known, actions, shifts)
+    values = tokenizer.fsq.values((prediction.digits_NLDHW + noise_NLDHW).argmax(dim=1))
+
+    if dynamics.compositor:
+        with torch.no_grad():
+            candidates = torch.stack([frame, moved, tokenizer.decode(values)], dim=1)
+        sources = dynamics.compositor(features, candidates, known)
+        prediction = prediction._replace(sources_N3HW=sources, candidates_NS3HW=candidates)
+        with torch.no_grad():
+            source = sources.max(dim=1, keepdim=True).indices
+            frame = frame.where(source == KEEP, moved.where(source == MOVE, candidates[:, DRAW]))
+            values = tokenizer.encode(frame)
+            if dynamics.camera:
+                scenery = write_map(scenery, position, frame, source == DRAW)
+    history = torch.cat([state.values_NTDHW[:, 1:], values[:, None]], dim=1)
+    return State(history, actions[:, 1:], shifts[:, 1:], frame, scenery, position), prediction
+
+
+def first_state(
+    config: DynamicsConfig,
+    values_NTDHW: Tensor,
+    actions_NT: Tensor,
+    shifts_NT2: Tensor,
+    frame_N3HW: Tensor,
+) -> State:
+    """From a real context: its tokens, what lay between them, and its last frame."""
+    frame = frame_N3HW if config.compositor else frame_N3HW[..., :1, :1]
+    scenery = F.pad(frame, (0, 0, 0, 0, 0, 1), value=1)
+    scenery = F.pad(scenery, (0, 2 * config.margin) * 2) if config.camera else scenery[..., :1, :1]
+    position = torch.zeros_like(shifts_NT2[:, 0])
+    return State(values_NTDHW, actions_NT, shifts_NT2, frame, scenery, position)
+
+
+def gumbel_noise(rng: np.random.Generator, shape: tuple[int, ...], temperature: float) -> Tensor:
+    """From numpy's generator, so that a seed gives the same noise on every device."""
+    return torch.from_numpy(-temperature * np.log(rng.standard_exponential(shape, "f") + 1e-20))
+
+
+# The loss
+
+
+class Truth(NamedTuple):
+    digits_NDHW: Tensor
+    frame_N3HW: Tensor
+    reward_N: Tensor  # an index into the config's rewards
+    end_N: Tensor  # if so, the next frame belongs to another episode, and is not scored
+
+
+def loss(prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor) -> Tensor:
+    """[N]: cross-entropy of the digits, the pixels' sources, the reward and the end."""
+    # A ball is a hundredth of the picture and all of the game: the fewer tokens change, the more
+    # each of them counts.
+    changed = (truth.digits_NDHW != last_digits_NDHW).any(dim=1).float()
+    weights = 1 + changed / (changed.mean(dim=(1, 2), keepdim=True) + 0.01).sqrt()
+    digits = F.cross_entropy(prediction.digits_NLDHW, truth.digits_NDHW, reduction="none")
+    picture = (digits.mean(dim=1) * weights).mean(dim=(1, 2))
+    if prediction.sources_N3HW is not None and prediction.candidates_NS3HW is not None:
+        picture = picture + _source_loss(
+            prediction.sources_N3HW, prediction.candidates_NS3HW, truth
+        )
+    reward = F.cross_entropy(prediction.reward_NR, truth.reward_N, reduction="none")
+    end = F.binary_cross_entropy_with_logits(
+        prediction.end_N, truth.end_N.float(), reduction="none"
+    )
+    return picture * ~truth.end_N + 0.1 * (reward + end)
+
+
+def _source_loss(logits_N3HW: Tensor, candidates_NS3HW: Tensor, truth: Truth) -> Tensor:
+    """Cross-entropy weighted by the error that each source saves: at its optimum, the top logit
+    is the source with the least expected error. Ties go to keeping, which loses nothing.
+    """
+    errors = (candidates_NS3HW - truth.frame_N3HW[:, None]).square().mean(dim=2)
+    errors = (errors + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
+    errors = errors + torch.arange(DRAW + 1, device=errors.device)[:, None, None] * 1e-3
+    saved = errors.amax(dim=1, keepdim=True) - errors
+    weights = saved / (saved.sum(dim=1).mean() + 1e-3)
+    return -(weights * logits_N3HW.log_softmax(dim=1)).sum(dim=1).mean(dim=(1, 2))
+
+
+# The networks
+
+
+class Dynamics(nn.Module):
+    """The U-Net, with its heads. The camera and the compositor hang on it, where there are any."""
+
+    def __init__(self, config: DynamicsConfig, fsq: FSQ, actions: int) -> None:
+        super().__init__()
+        self.config, self.fsq = config, fsq
+        fine, coarse, context = config.width, config.coarse_width, config.context
+
+        def stage(width: int, blocks: int = config.blocks) -> nn.ModuleList:
+            return nn.ModuleList(Block(width) for _ in range(blocks))
+
+        self.controls = Controls(actions, context, context)
+        self.stem = nn.Conv2d((context + 1) * fsq.digits + 3, fine, 3, padding=1)
+        self.descent = nn.ModuleList([stage(fine), stage(coarse, config.blocks // 2)])
+        self.down = nn.ModuleList(nn.Conv2d(width, coarse, 2, stride=2) for width in (fine, coarse))
+        self.overview = Overview(fine)
+        self.bottom = stage(coarse)
+        self.up = nn.ModuleList(nn.Conv2d(coarse, 4 * width, 1) for width in (coarse, fine))
+        self.ascent = nn.ModuleList([stage(coarse, config.blocks // 2), stage(fine)])
+        self.digits = nn.Conv2d(fine, (fsq.levels + 2) * fsq.digits, 1)
+        self.outcome = _mlp(fine + _CONDITION, len(config.rewards) + 1)
+        start_at_zero(self.digits, *self.up)
+        self.camera = Camera(fsq, actions, context) if config.camera else None
+        self.compositor = Compositor(fine) if config.compositor else None
+
+    def forward(
+        self,
+        values_NTDHW: Tensor,
+        moved_NDHW: Tensor,
+        known_N1HW: Tensor,
+        actions_NT: Tensor,
+        shifts_NT2: Tensor,
+    ) -> tuple[Tensor, Prediction]:
+        """Features on the grid of tokens, and the logits. `moved` are the tokens after the shift."""
+        last = values_NTDHW[:, -1]
+        changes = (values_NTDHW[:, 1:] - values_NTDHW[:, :-1]).flatten(1, 2)
+        known = F.avg_pool2d(known_N1HW, PATCH) if self.camera else torch.ones_like(last[:, :1])
+        x = self.stem(with_coordinates([last, changes, moved_NDHW - last, 1 - known]))
+        condition, skips = self.controls(actions_NT, shifts_NT2), []
+        for blocks, down in zip(self.descent, self.down, strict=True):
+            skips.append(x := _through(blocks, x, condition))
+            x = down(F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2)))
+        condition = condition + self.overview(skips[0], condition)
+        x = _through(self.bottom, x, condition)
+        for blocks, up, skip in zip(self.ascent, self.up, reversed(skips), strict=True):
+            x = skip + F.pixel_shuffle(up(x), 2)[..., : skip.shape[2], : skip.shape[3]]
+            x = _through(blocks, x, condition)
+
+        # Most digits stay as they were. A gate pulls each towards its last and its moved value,
+        # and starts open, so an untrained world copies.
+        out = self.digits(x).float().contiguous().unflatten(1, (-1, self.fsq.digits))
+        levels = self.fsq.values(torch.arange(self.fsq.levels, device=x.device))[
+            :, None, None, None
+        ]
+        logits = out[:, 2:]
+        for gate, towards in ((out[:, :1] - 1, last), (out[:, 1:2] + 1, moved_NDHW)):
+            distance = (towards.contiguous()[:, None] - levels).abs() * (self.fsq.levels - 1)
+            logits = logits - F.softplus(gate) * distance
+        outcome = self.outcome(torch.cat([x.amax(dim=(2, 3)), condition], dim=1)).float()
+        return x, Prediction(logits, outcome[:, 1:], outcome[:, 0] - 4)
+
+
+class Block(Residual):
+    """A residual block with RMS norm, whose middle the condition scales and shifts (FiLM)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.film = nn.Linear(_CONDITION, 2 * width)
+        start_at_zero(self.film)
+
+    def forward(self, x_NCHW: Tensor, condition_NC: Tensor) -> Tensor:  # type: ignore[override]
+        normed = x_NCHW * ((x_NCHW * x_NCHW).mean(dim=1, keepdim=True) + 1e-4).rsqrt()
+        scale, shift = self.film(condition_NC)[..., None, None].chunk(2, dim=1)
+        return x_NCHW + self.mix(F.silu(torch.addcmul(shift, self.spread(normed), 1 + scale)))
+
+
+class Controls(nn.Module):
+    """The last actions and shifts, as one vector [N, condition]."""
+
+    def __init__(self, actions: int, steps: int, shifts: int) -> None:
+        super().__init__()
+        self.action_embedding = nn.Embedding(actions, 16)
+        self.mlp = _mlp(16 * steps + 6 * shifts, _CONDITION)
+
+    def forward(self, actions_NT: Tensor, shifts_NT2: Tensor) -> Tensor:
+        shifts = shifts_NT2.flatten(1).float()
+        sizes = [shifts / 8, (shifts / 2).tanh(), (shifts == 0).float()]
+        return self.mlp(torch.cat([self.action_embedding(actions_NT).flatten(1), *sizes], dim=1))
+
+
+class Overview(nn.Module):
+    """Attention pooling: a few heads each find one thing, such as the ball, and tell what and where
+    it is. That lets one side of the screen answer to the other, to the pixel.
+    """
+
+    HEADS, SIZE = 6, 14
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.read = nn.Conv2d(width, self.HEADS + self.SIZE, 1)
+        self.mlp = _mlp(self.HEADS * (self.SIZE + 2) + _CONDITION, _CONDITION)
+
+    def forward(self, x_NCHW: Tensor, condition_NC: Tensor, prior_KHW: Tensor | int = 0) -> Tensor:
+        scores, content = self.read(x_NCHW).split([self.HEADS, self.SIZE], dim=1)
+        attention = (4 * scores + prior_KHW).flatten(2).softmax(dim=-1)
+        found = attention @ with_coordinates([content], 4).flatten(2).transpose(1, 2)
+        return self.mlp(torch.cat([found.flatten(1), condition_NC], dim=1))
+
+
+class Camera(nn.Module):
+    """Predicts the picture's shift under an action: inertia, gravity, and stopping at a wall."""
+
+    WIDTH = 32
+
+    def __init__(self, fsq: FSQ, actions: int, context: int) -> None:
+        super().__init__()
+        self.controls = Controls(actions, context, context - 1)
+        self.stem = nn.Conv2d(fsq.digits + 2, self.WIDTH, 3, padding=1)
+        self.block = Residual(self.WIDTH)
+        self.overview = Overview(self.WIDTH)
+        # Cameras follow the player, so the heads start out looking near the middle.
+        self.focus = nn.Parameter(torch.tensor([60.0, 60, 30, 15, 8, 0]))
+        self.action_prior = nn.Embedding(actions, 2 * BINS)  # starts as the footage's own counts
+        self.head = nn.Linear(_CONDITION, 2 * (3 * BINS - 1))
+        start_at_zero(self.action_prior, self.head)
+
+    def forward(self, state: State, action_N: Tensor) -> Tensor:
+        """Logits [N, 2, BINS]."""
+        actions = torch.cat([state.actions_NT, action_N[:, None]], dim=1)
+        condition = self.controls(actions, state.shifts_NT2)
+        x = with_coordinates([state.values_NTDHW[:, -1]])
+        prior = -self.focus[:, None, None] * x[:1, -2:].square().sum(dim=1)
+        seen = self.overview(self.block(F.silu(self.stem(x))), condition, prior)
+        out = self.head(F.silu(condition + seen)).float().unflatten(1, (2, -1))
+        # "As fast as before" is one logit here, rather than one to learn for every speed.
+        change = (
+            torch.arange(BINS, device=out.device) + BINS // 2 - state.shifts_NT2[:, -1, :, None]
+        )
+        by_action = self.action_prior(action_N).unflatten(1, (2, -1))
+        return by_action + out[..., :BINS] + out[..., BINS:].gather(-1, change)
+
+    def predict(self, state: State, action_N: Tensor) -> Tensor:
+        """The median shift, [N, 2]."""
+        below = self(state, action_N).softmax(dim=-1).cumsum(dim=-1) < 0.5
+        return below.long().sum(dim=-1) - BINS // 2
+
+    def loss(self, state: State, action_N: Tensor, shift_N2: Tensor) -> Tensor:
+        return F.cross_entropy(self(state, action_N).mT, shift_N2 + BINS // 2)
+
+
+class Compositor(nn.Module):
+    """Logits of each pixel's source. It sees where a copy disagrees with what the digits say."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.from_features = nn.Conv2d(width, 3 * PATCH**2, 1)
+        self.from_clues = nn.Conv2d(4, 3, 3, padding=1)
+        start_at_zero(self)
+
+    def forward(
+        self, features_NCHW: Tensor, candidates_NS3HW: Tensor, known_N1HW: Tensor
+    ) -> Tensor:
+        apart = (candidates_NS3HW - candidates_NS3HW.roll(1, dims=1)).abs().sum(dim=2)
+        clues = torch.cat([(1 + 8 * apart).log(), 4 - 4 * known_N1HW], dim=1)
+        logits = F.pixel_shuffle(self.from_features(features_NCHW), PATCH) + self.from_clues(clues)
+        untrained = torch.arange(3, device=logits.device)[:, None, None] == MOVE
+        return logits.float() + untrained
+
+
+def with_coordinates(maps: list[Tensor], extent: float = 1) -> Tensor:
+    """Joins feature maps along the channels, and adds two that tell each cell where it is."""
+    count, _, height, width = maps[0].shape
+    axes = [torch.linspace(-extent, extent, n, device=maps[0].device) for n in (height, width)]
+    places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(count, -1, -1, -1)
+    return torch.cat([*maps, places], dim=1).contiguous(memory_format=torch.channels_last)
+
+
+def _mlp(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, _CONDITION), nn.SiLU(), nn.Linear(_CONDITION, outputs))
+
+
+def _through(blocks: nn.Module, x: Tensor, condition: Tensor) -> Tensor:
+    for block in blocks.children():
+        x = block(x, condition)
+    return x
+
+
+# The map. Shifting the last frame again and again would melt it. On the map a pixel stays where it
+# was drawn and the screen moves, so it is resampled twice however far it scrolls.
+
+
+def scroll_map(
+    map_N4HW: Tensor, position_N2: Tensor, shift_N2: Tensor, margin: int
+) -> tuple[Tensor, Tensor]:
+    """Moves the screen, and forgets what is now further from it than the margin."""
+    inside = []
+    for axis, size in enumerate(map_N4HW.shape[:1:-1]):
+        cells = (torch.arange(size, device=shift_N2.device) + margin) * QUARTERS
+        after = (cells - position_N2[:, axis, None]) % (size * QUARTERS) + shift_N2[:, axis, None]
+        inside.append((after >= 0) & (after < size * QUARTERS))
+    return map_N4HW * (inside[0][:, None] & inside[1][:, :, None])[:, None], position_N2 - shift_N2
+
+
+def read_map(map_N4HW: Tensor, position_N2: Tensor, otherwise: Tensor) -> tuple[Tensor, Tensor]:
+    """The picture under the screen, and [N, 1, H, W] where the map knows it."""
+    seen = _resample(map_N4HW, *_taps(map_N4HW, position_N2, otherwise))
+    known = seen[:, 3:] > 0.6
+    picture = (seen[:, :3] / seen[:, 3:].clamp(min=0.6)).clamp(-1, 1)
+    return picture.where(known, otherwise), known.float()
+
+
+def write_map(map_N4HW: Tensor, position_N2: Tensor, frame: Tensor, drawn_N1HW: Tensor) -> Tensor:
+    """Takes in what was drawn and what is new. Behind a kept pixel, the scenery stays."""
+    columns, rows = (taps.transpose(1, 2) for taps in _taps(map_N4HW, position_N2, frame))
+    layers = torch.cat([frame, torch.ones_like(frame[:, :1]), drawn_N1HW.float()], dim=1)
+    new = _resample(layers, columns, rows)
+    cover = new[:, 3:4]
+    fresh = (cover > 0.6) & ((new[:, 4:] > 0.3) | (map_N4HW[:, 3:] < 0.5))
+    return (new[:, :4] / cover.clamp(min=0.6)).where(fresh, map_N4HW)
+
+
+def shifted(frame_N3HW: Tensor, shift_N2: Tensor) -> Tensor:
+    """Each picture moved by its shift, with its border repeated into the gap."""
+    matrices = []
+    for axis, side in enumerate(frame_N3HW.shape[:1:-1]):
+        pixels = torch.arange(side, device=shift_N2.device) * QUARTERS
+        origins = (pixels - shift_N2[:, axis, None]).clamp(0, (side - 1) * QUARTERS)
+        taps = _lanczos(origins[..., None] - pixels)
+        matrices.append(taps / taps.sum(dim=-1, keepdim=True))
+    return _resample(frame_N3HW, *matrices).clamp(-1, 1)
+
+
+def _taps(map_N4HW: Tensor, position_N2: Tensor, screen: Tensor) -> list[Tensor]:
+    """For columns and for rows, [N, screen, map]: how much of each map cell lies in each pixel."""
+    matrices = []
+    for axis, (side, size) in enumerate(
+        zip(screen.shape[:1:-1], map_N4HW.shape[:1:-1], strict=True)
+    ):
+        apart = torch.arange(1 - size, side, device=screen.device) * QUARTERS
+        around = size * QUARTERS
+        taps = _lanczos((apart + position_N2[:, axis, None] + around // 2) % around - around // 2)
+        pixels, cells = (torch.arange(n, device=screen.device) for n in (side, size))
+        matrices.append(taps[:, pixels[:, None] - cells + size - 1])
+    return matrices
+
+
+def _lanczos(quarters: Tensor) -> Tensor:
+    """The kernel of three lobes at these distances, exact at whole pixels."""
+    x = torch.arange(3 * QUARTERS + 1, device=quarters.device) * (torch.pi / QUARTERS) + 1e-9
+    table = (3 * x.sin() * (x / 3).sin() / x.square() * 4096).round() / 4096
+    return table[quarters.abs().clamp(max=3 * QUARTERS)]
+
+
+def _resample(picture: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
+    # Always in float32: bf16 cannot hold 256 shades, and moved pixels must come back exactly.
+    with torch.autocast("cuda" if picture.is_cuda else "cpu", enabled=False):
+        return rows[:, None] @ (picture.contiguous() @ columns[:, None].transpose(2, 3))

@@ -1,0 +1,151 @@
+"""The step of format 2: pure, batched, exportable."""
+
+import json
+import pickle
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from models import World
+from models.config import WorldConfig
+from models.dynamics import (
+    first_state,
+    gumbel_noise,
+    read_map,
+    scroll_map,
+    shifted,
+    step,
+    write_map,
+)
+from models.export import INPUTS, FlatStep, export_onnx
+from tests.rigs.devices import OneDevice
+from tests.rigs.footage import scrolling
+from tests.rigs.worlds import PARTS, random_world
+from training.settings import SIZES
+from utils.errors import WorldletError
+from utils.metrics import psnr
+from utils.pixels import to_bytes, to_floats
+
+KEYS = [1, 2, 2, 0, 1, 1]
+
+
+@pytest.fixture(scope="module", params=PARTS)
+def world(request):
+    return random_world(request.param)
+
+
+def test_a_step_changes_nothing_that_it_is_given_and_keeps_every_shape(world):
+    state, networks = world.start(world.starts).state, world.networks
+    before = [part.clone() for part in state]
+    noise = gumbel_noise(np.random.default_rng(0), (3, 4, 8, 8, 8), 1)
+    with torch.inference_mode():
+        once, twice = (
+            step(networks.dynamics, networks.tokenizer, state, torch.arange(3), noise)
+            for _ in range(2)
+        )
+    assert all(map(torch.equal, state, before))
+    assert all(map(torch.equal, (*once[0], *once[1:]), (*twice[0], *twice[1:])))
+    assert [(p.shape, p.dtype) for p in once[0]] == [(p.shape, p.dtype) for p in state]
+
+
+def test_a_fork_and_a_pickled_dream_go_on_alike_and_leave_the_original_alone(world):
+    dream = world.start(world.starts[0], seed=5)
+    dream.step(1)
+    fork, moved = dream.fork(), pickle.loads(pickle.dumps(dream))
+    played = [[each.step(key) for key in KEYS] for each in (fork, dream, moved)]
+    assert np.array_equal(played[0], played[1]) and np.array_equal(played[0], played[2])
+    assert fork.world is world and not np.array_equal(played[0][0], played[0][-1])
+    assert fork.reward in (0, 1, -0.5) and isinstance(fork.ended, bool)
+
+
+def test_a_format_1_dream_forks_too_and_has_no_reward(coinrun_world):
+    dream = coinrun_world.start(coinrun_world.starts[0])
+    fork = dream.fork()
+    assert np.array_equal(*([each.step(key) for key in KEYS] for each in (fork, dream)))
+    assert (dream.reward, dream.ended, coinrun_world.format_version) == (0, False, 1)
+
+
+def test_the_dreams_of_a_batch_do_not_touch_each_other(world):
+    together = world.rollout(world.starts, [KEYS[:2], KEYS[2:4], KEYS[4:]], temperature=0)
+    assert psnr(together[1], world.rollout(world.starts[1], KEYS[2:4], temperature=0)) > 50
+
+
+def test_any_multiple_of_the_patch_steps_on_any_device(world):
+    frames, on_meta = np.stack(list(scrolling(4, 20, 36))), pickle.loads(pickle.dumps(world))
+    on_meta.networks.to("meta")
+    with OneDevice():
+        assert on_meta.rollout(frames, [0, 1]).shape == (2, 20, 36, 3)
+
+
+def test_a_world_comes_back_from_its_folder(world, tmp_path):
+    world.save(tmp_path)
+    again = World.from_pretrained(tmp_path)
+    assert (again.config, again.format_version) == (world.config, 2)
+    assert np.array_equal(*(w.rollout(w.starts[0], KEYS, seed=1) for w in (world, again)))
+
+
+@pytest.mark.parametrize("name", ["paddles", "base"])
+def test_onnxruntime_gives_the_frames_that_torch_gives(name):
+    world, options = World.from_pretrained(name), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(export_onnx(world), options)
+    state, rng = world.start(world.starts[0]).state, np.random.default_rng(0)
+    shape, frames = (1, world.fsq.levels, *state.values_NTDHW.shape[2:]), []
+    for action in rng.integers(len(world.actions), size=16).repeat(4):
+        inputs = *state, torch.tensor([action]), gumbel_noise(rng, shape, world.config.temperature)
+        with torch.inference_mode():
+            *state, picture, reward, end = FlatStep(world)(*inputs)
+        theirs = session.run(None, dict(zip(INPUTS, (t.numpy() for t in inputs), strict=True)))
+        assert np.abs(theirs[-3].astype(int) - picture.numpy()).max() <= 1
+        assert (theirs[-2], theirs[-1]) == (reward.numpy(), end.numpy())
+        frames.append(picture.numpy())
+    assert psnr(frames[0], frames[-1]) < 35
+
+
+def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
+    config = random_world().config.dynamics
+    first = to_floats(next(scrolling(1, 32, 32))[None])
+    state = first_state(config, first, first, torch.zeros(1, 3, 2, dtype=torch.long), first)
+    scenery, position, frame = state.map_N4HW, state.position_N2, first
+    for shift in torch.tensor([[[3, 1]]] * 16 + [[[-3, -1]]] * 16):
+        scenery, position = scroll_map(scenery, position, shift, config.margin)
+        frame, known = read_map(scenery, position, shifted(frame, shift))
+        scenery = write_map(scenery, position, frame, known < 0)
+    assert np.array_equal(to_bytes(frame), to_bytes(first))
+
+
+@pytest.mark.parametrize(("size", "millions"), [("small", 1), ("medium", 5), ("large", 25)])
+def test_each_model_has_about_its_stated_size(size, millions):
+    with torch.device("meta"):
+        world = World(WorldConfig(("none",), **SIZES[size]._asdict()))
+    assert world.parameter_count == pytest.approx(millions * 1e6, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"format_version": 3}, "format version 3"),
+        ({"format_version": "2"}, "format_version"),
+        ({"dynamics": {"width": 10**9}}, "dynamics.width"),
+        ({"dynamics": {"width": "16"}}, "dynamics.width"),
+        ({"dynamics": {"camera": "false"}}, "dynamics.camera"),
+        ({"dynamics": {"camera": True}}, "dynamics.compositor"),
+        ({"dynamics": {"rewards": []}}, "dynamics.rewards"),
+        ({"dynamics": {"width": 1024, "coarse_width": 1024, "blocks": 64}}, "do not fit"),
+        ({"tokenizer": {"digits": 40, "levels": 8}}, "tokenizer.digits"),
+        ({"frame_shapes": [[8, 8]]}, "frame_shapes"),
+        ({"frame_shapes": [[64, 30]]}, "frame_shapes"),
+        ({"temperature": float("nan")}, "temperature"),
+        ({"actions": "left"}, "actions"),
+        ({"codes": [[0, 0, 0]]}, "codes"),
+        ({"starts": True}, "starts"),
+    ],
+)
+def test_a_wrong_config_is_refused_in_one_line_that_names_the_field(tmp_path, change, field):
+    (world := random_world()).save(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(world.config.to_json() | change))
+    with pytest.raises(WorldletError, match=field) as refusal:
+        World.from_pretrained(tmp_path)
+    assert "\n" not in str(refusal.value)

@@ -1,0 +1,253 @@
+"""What a run trains on: the footages' moving shots, and those as tensors on the device."""
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datasets.footage import Footage, stride_for, totals_between
+from evaluation.heldout import knows_game
+from models.actions import Code, general_codes, nearest_code
+from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
+from models.dynamics import MOST_REWARDS, DynamicsConfig, State, first_state
+from models.motion import VISIBLE, Lane, measure_motion
+from models.tokenizer import PATCH
+from models.world import World
+from training.actions import camera_moves, find_lane, learn_codes
+from training.augment import press_in_vain
+from training.settings import Settings
+from utils.errors import WorldletError
+from utils.pixels import to_floats
+from utils.resize import resize_frames
+
+LONGEST_PIECE = 128  # frames; longer shots are taken in pieces
+_FEWEST_STEPS = 3  # after the context, in a piece
+_SHOTS_TO_FIND_A_LANE = 8
+
+Piece = tuple[int, range]  # a footage's number, and frames of one shot, a stride apart
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """It holds paths and plain values, so that it can be pickled."""
+
+    footages: Sequence[Footage]
+    strides: Sequence[int]
+    ratios: Sequence[float]
+    context: int = DynamicsConfig.context
+    labels: bool = True  # whether recorded keys are used
+    codes: dict[str, Code] = field(default_factory=dict)  # the actions where they are not
+    lane: Lane | None = None
+    camera: bool = False  # whether it moves
+    seed: int = 0
+
+    def has_keys(self, source: int) -> bool:
+        return self.labels and self.footages[source].actions is not None
+
+    def pieces(self) -> list[Piece]:
+        """All moving training footage. Any first part of the list is a fair sample, so a run may
+        stop wherever its time or memory ends. It begins with one piece of each footage.
+        """
+        placed = []
+        for source, ratio in enumerate(self.ratios):
+            rng = np.random.default_rng([self.seed, source, 2])
+            # The frames between the strides show nearly the same, so they come last.
+            phases = [self.pieces_of(source, phase) for phase in range(self.strides[source])]
+            pieces = [phase[n] for phase in phases for n in rng.permutation(len(phase))]
+            before = np.cumsum([0, *map(len, pieces)])
+            placed += [(before[n] / ratio, source, piece) for n, piece in enumerate(pieces)]
+        return [(source, piece) for _, source, piece in sorted(placed, key=lambda item: item[:2])]
+
+    def pieces_of(self, source: int, phase: int = 0) -> list[range]:
+        footage, stride = self.footages[source], self.strides[source]
+        shortest = self.context + _FEWEST_STEPS
+        pieces = (
+            shot[phase::stride][start : start + LONGEST_PIECE]
+            for shot in footage.shots(footage.training, moving=True)
+            for start in range(0, len(shot[phase::stride]), LONGEST_PIECE - shortest + 1)
+        )
+        return [piece for piece in pieces if len(piece) >= shortest]
+
+    def outcomes(self, source: int, piece: range) -> tuple[np.ndarray, np.ndarray]:
+        """The reward and the end of each step. If the last frame's action ended the episode, that
+        is one step more.
+        """
+        footage, frames = self.footages[source], np.array(piece)
+        if footage.ends is not None and footage.ends[piece[-1] : piece[-1] + piece.step].any():
+            frames = np.r_[frames, piece[-1] + 1 + footage.ends[piece[-1] :].argmax()]
+        ends = np.arange(1, len(frames)) == len(piece)
+        if footage.rewards is None:
+            return np.zeros(len(ends), np.float32), ends
+        return totals_between(footage.rewards, frames), ends
+
+    def possible_outcomes(self) -> tuple[tuple[float, ...], bool]:
+        """The rewards that a step can give, the commonest first; and whether it can be an end."""
+        rewards, ends = map(
+            np.concatenate, zip(*(self.outcomes(*p) for p in self.pieces()), strict=True)
+        )
+        values, counts = np.unique(rewards.astype(float).round(4), return_counts=True)
+        commonest = values[np.argsort(-counts, kind="stable")]
+        if len(values) > MOST_REWARDS:
+            others = rewards[rewards.astype(float).round(4) != commonest[0]]
+            groups = np.array_split(np.sort(others), MOST_REWARDS - 1)
+            commonest = np.r_[commonest[0], [group.mean() for group in groups]]
+        return tuple(dict.fromkeys(commonest.tolist())), bool(ends.any())
+
+
+def gather(footages: Sequence[Footage], settings: Settings, start: World | None) -> TrainingSet:
+    """Refuses footage that is too short or too still, and finds how the rest is played."""
+    ratios = settings.ratios or (1.0,) * len(footages)
+    if len(ratios) != len(footages):
+        raise WorldletError(
+            f"{len(footages)} footages need {len(footages)} ratios, not {len(ratios)}."
+        )
+    strides = [stride_for(footage.fps, settings.fps) for footage in footages]
+    context = settings.context or (start.context_length if start else DynamicsConfig.context)
+    labels = settings.labels and not settings.general
+    data = TrainingSet(footages, strides, ratios, context, labels, seed=settings.seed)
+    for source in range(len(footages)):
+        _check(data, source)
+    if settings.general:
+        return dataclasses.replace(data, codes=general_codes(), camera=True)
+    if start and start.config.codes and not start.config.general:
+        known = all(knows_game(start, footage) for footage in footages)
+        if known and not all(map(data.has_keys, range(len(footages)))):  # keys keep their meaning
+            codes = dict(zip(start.actions, start.config.codes, strict=True))
+            data = dataclasses.replace(data, codes=codes, lane=start.config.lane)
+    data = study_motion(data, settings.steps_to_study)
+    if len(data.codes) == 1:
+        warnings.warn("Nothing in the footage moves one way, so no key will steer.", stacklevel=2)
+    return data
+
+
+def study_motion(data: TrainingSet, steps: int) -> TrainingSet:
+    """With what about `steps` steps tell: whether the camera moves, and any missing actions."""
+    shots: list[np.ndarray] = []
+    for source, piece in data.pieces():
+        if sum(map(len, shots)) >= steps:
+            break
+        footage = data.footages[source]
+        shots.append(resize_frames(footage[np.array(piece)], *frame_shape(footage)))
+    motions = [measure_motion(shot) for shot in shots]
+    data = dataclasses.replace(data, camera=not data.lane and camera_moves(shots, motions))
+    if data.codes or all(map(data.has_keys, range(len(data.footages)))):
+        return data
+    one_still_game = len(data.footages) == 1 and not data.camera
+    lane = find_lane(shots[:_SHOTS_TO_FIND_A_LANE]) if one_still_game else None
+    codes = learn_codes(np.concatenate(list(map(lane.measure, shots)) if lane else motions))
+    return dataclasses.replace(data, codes=codes, lane=lane)
+
+
+def frame_shape(footage: Footage) -> tuple[int, int]:
+    """Its own, to the nearest patch."""
+    if max(footage.shape[1:3]) > MAX_FRAME_SIDE:
+        raise WorldletError(
+            f"{footage.name} has frames of {footage.shape[2]}×{footage.shape[1]}, and a world's are"
+            f" at most {MAX_FRAME_SIDE} a side. Give a smaller --size, such as 64."
+        )
+    height, width = (
+        max(MIN_FRAME_SIDE, round(side / PATCH) * PATCH) for side in footage.shape[1:3]
+    )
+    return height, width
+
+
+def _check(data: TrainingSet, source: int) -> None:
+    footage, stride = data.footages[source], data.strides[source]
+    pieces, to_score = data.pieces_of(source), data.context * stride + 1
+    in_a_row = (data.context + _FEWEST_STEPS) * stride
+    if len(footage) < 10 * to_score:
+        raise WorldletError(
+            f"{footage.name} is too short to train on: it has {len(footage)} frames, and needs "
+            f"{10 * to_score} at the very least. A few minutes of play work well."
+        )
+    moves = any((np.ptp(footage[np.array(piece)], axis=0) > VISIBLE).any() for piece in pieces)
+    if not moves and (pieces or footage.facts.frozen):
+        raise WorldletError(f"{footage.name} has no motion: its picture stands still.")
+    if not pieces or footage.longest_shot(footage.held_out) < to_score:
+        raise WorldletError(
+            f"{footage.name} has too many cuts: training needs {in_a_row} frames in a"
+            f" row, and scoring {to_score} in its last tenth."
+        )
+
+
+# The same, encoded
+
+
+class Transitions(NamedTuple):
+    """Pieces of one frame shape, end to end. Entry t is frame t, and the step that led into it."""
+
+    digits: Tensor  # uint8 [F, digits, H / patch, W / patch]
+    frames: Tensor  # uint8 [F, H, W, 3]; one pixel each if the world keeps none
+    actions: Tensor
+    motions: Tensor  # [F, 3], as measured
+    rewards: Tensor  # indices into the config's rewards
+    ends: Tensor  # if so, the frame is only a stand-in
+    weights: Tensor  # how often to draw the step; 0 within a piece's first context
+    origins: Tensor  # [F, 2]: which footage, and which of its frames
+
+    def shifts(self, at: Tensor) -> Tensor:
+        motions = self.motions[at]
+        return motions[..., :2] * motions[..., 2:]
+
+    def state_before(self, at_N: Tensor, world: World) -> State:
+        """The real context of these steps."""
+        config = world.config.dynamics
+        window = at_N[:, None] + torch.arange(-config.context, 0, device=at_N.device)
+        values, shifts = world.fsq.values(self.digits[window]), self.shifts(window[:, 1:])
+        frame = to_floats(self.frames[at_N - 1])
+        return first_state(
+            config, values, self.actions[window[:, 1:]], shifts * config.camera, frame
+        )
+
+
+def encode(world: World, data: TrainingSet, source: int, piece: range) -> Transitions:
+    footage, config = data.footages[source], world.config.dynamics
+    rewards, ends = data.outcomes(source, piece)
+    indices = np.array(piece)[np.arange(len(ends) + 1).clip(max=len(piece) - 1)]
+    frames = world.fit(footage[indices])
+    motions = world.motions(frames)
+    if footage.actions is not None and data.has_keys(source):
+        names, chosen = footage.action_names, footage.actions[indices[:-1]]
+    else:
+        names, chosen = tuple(data.codes), nearest_code(motions, tuple(data.codes.values()))
+        if data.lane:
+            rng = np.random.default_rng([data.seed, source, piece.start, 5])
+            chosen = press_in_vain(chosen, len(names), rng)
+    classes = np.abs(rewards[:, None] - config.rewards).argmin(axis=1)
+    weights = (np.arange(1, len(frames)) >= config.context).astype(np.float32)
+    actions = np.array([world.actions.index(name) for name in names])[chosen]
+    steps = (np.insert(each, 0, 0, axis=0) for each in (actions, motions, classes, ends, weights))
+    origins = np.c_[np.full(len(indices), source), indices]
+    kept = frames if config.compositor else frames[:, :1, :1].copy()
+    return Transitions(*map(torch.from_numpy, (world.encode_digits(frames), kept, *steps, origins)))
+
+
+def join(pieces: list[Transitions], data: TrainingSet, device: torch.device) -> list[Transitions]:
+    """One for each frame shape. Each footage's weights then add up to its ratio. It empties
+    `pieces` as it goes, so that no frame is held twice.
+    """
+    sources = [int(piece.origins[0, 0]) for piece in pieces]
+    totals = np.bincount(sources, [piece.weights.sum() for piece in pieces])
+    for source, piece in zip(sources, pieces, strict=True):
+        piece.weights.mul_(data.ratios[source] / totals[source])
+    shapes = dict.fromkeys(piece.digits.shape[2:] for piece in pieces)
+    groups = [[piece for piece in pieces if piece.digits.shape[2:] == shape] for shape in shapes]
+    pieces.clear()
+    return [_joined(group, device) for group in groups]
+
+
+def _joined(pieces: list[Transitions], device: torch.device) -> Transitions:
+    stop = sum(len(piece.digits) for piece in pieces)
+    whole = [torch.empty(stop, *p.shape[1:], dtype=p.dtype, device=device) for p in pieces[0]]
+    while pieces:
+        piece = pieces.pop()
+        start = stop - len(piece.digits)
+        for joined, part in zip(whole, piece, strict=True):
+            joined[start:stop] = part.to(device)
+        stop = start
+    return Transitions(*whole)
