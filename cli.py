@@ -29,7 +29,7 @@ def serve(args: argparse.Namespace, report: Report) -> None:
 
 def import_(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets import import_footage
-    from datasets.describe import describe_footage
+    from datasets.footage import describe_footage
 
     options = _picked(args, "size", "fit", "crop", "every", "fps", "start", "end")
     footage = import_footage(args.footage, args.out, report=report, **options)

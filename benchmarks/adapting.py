@@ -9,7 +9,7 @@ from datasets import Footage, open_footage
 from evaluation.evaluate import evaluate
 from models import World
 from training.settings import Settings
-from workflows.adapt import EFFORT, adapt, headline
+from ui.make.adapt import EFFORT, adapt, headline
 from workflows.record import record
 from workflows.train import train
 

@@ -15,7 +15,7 @@ from benchmarks.report import Options, Row
 from datasets import import_footage, open_footage
 from tests.rigs.footage import episode, in_window, write_video
 from utils.edges import edge_change
-from utils.resize import resize_frames
+from utils.frames import resize_frames
 
 SIDE, SPLICES, PIECE = 128, 150, 10
 VIEWS = {

@@ -14,7 +14,7 @@ from datasets import Footage
 from evaluation.card import score_rows
 from evaluation.evaluate import Effort, evaluate
 from models import World
-from workflows.adapt import adapt
+from ui.make.adapt import adapt
 
 SECONDS = {"jumper": 1800, "paddles": 300}  # the plainer game needs no more
 STARTS, HELD_STEPS = 20, 5

@@ -11,12 +11,12 @@ from evaluation.drift import search_for
 from models import World
 from models.format1.canvas import Canvas
 from models.format1.dynamics import Dynamics
+from ui.play.session import Play
 from utils.figures import labelled, save_png, stack
 from utils.files import ASSETS
+from utils.frames import enlarge
 from utils.pixels import to_bytes
-from utils.resize import enlarge
 from utils.video import video_writer
-from workflows.play import Play
 from workflows.reconstruct import reconstruct
 
 DOCS = ASSETS.parent / "docs" / "pictures"

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from datasets.cache import Facts
-from datasets.hdf5 import (
+from datasets.h5 import (
     frame_offsets,
     frames_in_order,
     frames_of,
@@ -168,3 +168,20 @@ class Footage:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_opened": None}
+
+
+def describe_footage(footage: Footage) -> dict[str, Any]:
+    facts, (frames, height, width, _) = footage.facts, footage.shape
+    return {
+        "name": footage.name,
+        "frames": facts.first_frame + frames,
+        "height": height,
+        "width": width,
+        "fps": footage.fps,
+        "actions": list(footage.action_names),
+        "held_out": [facts.first_frame + end for end in (footage.held_out.start, frames)],
+        # Of a slab, only its own stretch has been looked at.
+        "cuts": [facts.first_frame + cut for cut in footage.cuts],
+        "frozen": [[facts.first_frame + end for end in pause] for pause in footage.facts.frozen],
+        "notes": [note for note in (facts.warning, facts.note) if note],
+    }

@@ -9,13 +9,13 @@ from typing import Any
 from datasets.cache import CACHE_SUFFIXES
 from datasets.catalog import BUILT_IN, Game, find_game, games
 from datasets.footage import Footage
-from datasets.importing import import_sources
-from datasets.options import ImportOptions
-from datasets.pictures import Source
+from datasets.importing.options import ImportOptions
+from datasets.importing.pictures import Source
+from datasets.importing.pipeline import import_sources
+from datasets.importing.sources import Stored, files_of, is_cache, open_sources
 from datasets.rewrite import derived, open_cache
 from datasets.shipped import unpack
 from datasets.slabs import fetch_slab
-from datasets.sources import Stored, files_of, is_cache, open_sources
 from utils.errors import WorldletError, quoted
 from utils.files import stamp
 from utils.hub import HubFile, download

@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from datasets.footage import Footage
+from datasets.importing.sources import recordings_in
 from datasets.opening import FootageWarning, open_footage
 from datasets.sampler import BucketSampler
-from datasets.sources import recordings_in
 from utils.errors import WorldletError, whole_number
+from utils.frames import resize_frames
 from utils.pixels import to_floats
-from utils.resize import resize_frames
 
 _ASPECTS = np.log([3 / 4, 4 / 3])
 Recording = Footage | str | Path

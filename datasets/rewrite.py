@@ -13,9 +13,9 @@ import h5py
 import numpy as np
 
 from datasets.cache import FORMAT_VERSION, Facts, write_cache
-from datasets.cuts import ShotFinder
 from datasets.footage import Footage, held_out_start
-from datasets.hdf5 import frames_in_order
+from datasets.h5 import frames_in_order
+from datasets.importing.cuts import ShotFinder
 from utils.files import cache_dir, digest, sole_maker, stamp
 from utils.progress import Report, silent
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from datasets.cache import Facts, write_cache
-from datasets.decode import Video
 from datasets.footage import Footage
+from datasets.importing.video import Video
 from utils.files import write_text
 from utils.video import video_writer
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from datasets.catalog import Game
 from datasets.footage import Footage
-from datasets.hdf5 import frames_of, open_hdf5, read_facts
+from datasets.h5 import frames_of, open_hdf5, read_facts
 from datasets.rewrite import copy_frames, derived, slab_of
 from utils.errors import WorldletError
 from utils.hub import HubFile, NoRanges, RangeReader, download

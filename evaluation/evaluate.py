@@ -22,7 +22,7 @@ from models.dynamics import shifted
 from models.motion import measure_motion
 from models.world import World
 from utils.errors import WorldletError
-from utils.metrics import decibels, psnr, squared_error, thumbnail
+from utils.frames import decibels, psnr, squared_error, thumbnail
 from utils.pixels import to_bytes, to_floats
 from utils.progress import Report, silent
 

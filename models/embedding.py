@@ -11,8 +11,8 @@ from models.dynamics import with_coordinates
 from models.storage import read_weights
 from models.tokenizer import Residual
 from utils.files import ASSETS
+from utils.frames import resize_frames
 from utils.pixels import to_floats
-from utils.resize import resize_frames
 
 SHIPPED = ASSETS / "embedding" / "model.safetensors"
 SIDE, DIMENSIONS = 64, 64

@@ -11,8 +11,8 @@ from models.layers import one_hot, zeroed
 from models.storage import read_weights
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
+from utils.frames import resize_frames
 from utils.pixels import to_floats
-from utils.resize import resize_frames
 
 SHIPPED = ASSETS / "autopilots"
 SIDE, HIDDEN = 32, 64

@@ -18,8 +18,8 @@ from models.motion import camera_shifts, measure_motion
 from models.tokenizer import PATCH, Tokenizer
 from utils.devices import autocast, choose_device
 from utils.errors import WorldletError, whole_number
+from utils.frames import resize_frames
 from utils.pixels import to_bytes, to_floats
-from utils.resize import resize_frames
 
 _PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}  # a CPU is fastest within its cache
 

@@ -22,8 +22,8 @@ from training.actions import camera_moves, find_lane, learn_codes
 from training.augment import press_in_vain
 from training.settings import Settings
 from utils.errors import WorldletError
+from utils.frames import resize_frames
 from utils.pixels import to_floats
-from utils.resize import resize_frames
 
 LONGEST_PIECE = 128  # frames; longer shots are taken in pieces
 _FEWEST_STEPS = 3  # after the context, in a piece

@@ -13,8 +13,7 @@ from models.dynamics import DynamicsConfig
 from models.world import World
 from training.data import TrainingSet, frame_shape
 from training.settings import SIZES, Settings
-from utils.metrics import psnr
-from utils.resize import resize_frames
+from utils.frames import psnr, resize_frames
 
 STARTS = 6
 _GENERAL_SHAPES = ((64, 64), (128, 128))

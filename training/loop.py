@@ -94,7 +94,7 @@ def fit(
             spent = progress.seconds / max(earlier + budget.seconds, 1e-9) if progress.step else 0
         else:
             spent = progress.step / budget.steps if budget.steps else 1
-        due = progress.step and progress.seconds - saved_at > SAVE_EVERY_SECONDS
+        due: float = progress.step and progress.seconds - saved_at > SAVE_EVERY_SECONDS
         (spent, due), stop = ranks.agree(spent, due)
         progress.done = spent >= 1
         report(f"Training the {stage.name}", spent)

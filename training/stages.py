@@ -69,7 +69,8 @@ def actions_stage(world: World, groups: Sequence[Transitions], batch_size: int) 
         number = rng.choice(len(groups), p=shares)
         steps = groups[number]
         at = _draw(totals[number], _uniform(rng, steps.digits.device, batch_size))
-        losses, logs = [], {}
+        losses: list[Tensor] = []
+        logs: dict[str, Tensor] = {}
         if camera:
             state = steps.state_before(at, world)
             losses.append(camera.loss(state, steps.actions[at], steps.shifts(at)))

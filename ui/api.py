@@ -10,14 +10,15 @@ from gradio import FileData
 
 from datasets import catalog
 from models.storage import GENERAL_WORLD
-from ui import gpu, making
+from ui import gpu
 from ui.calls import Choice, run_reconstruct, run_rollout
 from ui.files import result_path, uploaded_path
+from ui.make import making
 from ui.progress import progress_report
+from ui.uploads import open_upload
 from ui.worlds import default_world, describe_all, find_world
 from utils.errors import WorldletError
-from workflows import tokenize as tokenizing
-from workflows.uploads import open_upload
+from workflows.reconstruct import tokenize as write_tokens
 
 Summary = dict[str, Any]
 
@@ -79,7 +80,7 @@ def tokenize(video: FileData, world: str = "", request: gr.Request | None = None
     """An .npz with the `tokens` of every frame of a video's first ten minutes."""
     chosen = find_world(GENERAL_WORLD if world in ("", None) else world)
     footage = open_upload(uploaded_path(video), progress_report())
-    tokenizing.tokenize(chosen, footage, file := result_path("tokens.npz"), gpu.runner_for(request))
+    write_tokens(chosen, footage, file := result_path("tokens.npz"), gpu.runner_for(request))
     return _served(file)
 
 

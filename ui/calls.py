@@ -10,6 +10,7 @@ from datasets.footage import Footage
 from datasets.opening import open_for_scoring
 from models.world import World
 from ui.files import result_path, uploaded_path
+from ui.uploads import open_upload
 from ui.worlds import default_world, find_world
 from utils.progress import Report
 from workflows import reconstruct, rollout
@@ -17,7 +18,6 @@ from workflows.choices import check_format
 from workflows.dreaming import Dreamed
 from workflows.jobs import Runner
 from workflows.script import parse_script
-from workflows.uploads import open_upload
 
 
 class Choice(NamedTuple):

@@ -14,10 +14,10 @@ from ui import gpu, markup, worlds
 from ui.calls import Choice
 from ui.files import KEPT_SECONDS, max_upload_mb
 from ui.progress import progress_report
+from ui.uploads import MAX_MINUTES
 from utils.errors import WorldletError
 from utils.progress import silent
 from workflows.choices import default_fps, distinct_rates
-from workflows.uploads import MAX_MINUTES
 
 _ORIGINS = {"hub": " (from the Hub)"}
 FIRST_GAME = next(iter(BUILT_IN.values()))

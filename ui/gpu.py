@@ -15,11 +15,11 @@ import torch
 
 from models.world import World
 from ui import worlds
+from ui.make.adapt import Trainer, Training, train_apart
 from ui.progress import progress_report
 from utils.devices import choose_device, usable_cores
 from utils.errors import WorldletError
 from utils.progress import Report
-from workflows.adapt import Trainer, Training, train_apart
 from workflows.jobs import Done, Job, Runner, run_here
 
 ON_CPU_NOTE = (

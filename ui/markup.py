@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from workflows.kept import is_private
+from ui.kept import is_private
 
 STATIC = Path(__file__).parent / "static"
 TRAINED = {True: "never trained on", False: "may have trained on"}  # by whether it was held out

@@ -6,11 +6,13 @@ import gradio as gr
 from gradio_client.utils import is_file_obj, is_http_url_like, traverse
 
 from datasets.catalog import find_game, games
-from ui import making, markup, play_tab, reconstruct_tab, rollout_tab, worlds
+from ui import markup, reconstruct_tab, rollout_tab, worlds
 from ui.api import add_endpoints, with_plain_errors
 from ui.controls import EVENT, Controls, world_choices
 from ui.files import KEPT_SECONDS, NOT_AN_UPLOAD, SWEEP_SECONDS, uploaded_path
-from ui.make_tab import MakeTab, Mine
+from ui.make import making
+from ui.make.tab import MakeTab, Mine
+from ui.play import tab as play_tab
 from utils.errors import WorldletError
 
 _HEADER = (

@@ -12,7 +12,7 @@ from ui import markup
 from ui.calls import Choice, Dreamt, run_rollout
 from ui.controls import EVENT, Controls
 from utils.errors import WorldletError
-from utils.plots import line_plot
+from utils.figures import line_plot
 from utils.progress import Report
 from workflows.dreaming import HELD_STEPS
 from workflows.jobs import Runner

@@ -5,7 +5,7 @@ import gradio as gr
 from ui import gpu, markup
 from ui.files import keep_sweeping, max_upload_mb
 from ui.page import build_page
-from ui.stream import Stream
+from ui.play.routes import Stream
 
 _WAITING_ROOM = 256
 # Most of these threads only wait, for a download or for a core, so one slow game holds up nobody.

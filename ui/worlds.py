@@ -13,9 +13,9 @@ from models.storage import (
     shipped_worlds,
 )
 from models.world import World
+from ui import kept
 from ui.files import KEPT_SECONDS
 from utils.errors import WorldletError, quoted
-from workflows import kept
 from workflows.info import describe_world
 
 ADAPTED = "-adapted"

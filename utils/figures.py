@@ -1,17 +1,27 @@
-"""Frames laid out in grids, with labels: the pictures that the command line and the API save."""
+"""Pictures for people: labelled frames, grids, colour maps and line plots."""
 
-from collections.abc import Sequence
+import html
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from utils.files import replacing
-from utils.resize import enlarge
+from utils.frames import enlarge
 
 BACKGROUND, INK = (24, 26, 33), (232, 234, 240)
 GAP = 4
 ERROR_FULL_SCALE = 64  # the difference, of 255, that is drawn white
+WIDTH, HEIGHT = 380, 220
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 18, 26, 36
+_STROKES = (
+    'stroke="#e8680f" stroke-width="2.5"',
+    'stroke="#8a93a6" stroke-width="2" stroke-dasharray="5 4"',
+)
+
+Points = Sequence[tuple[float, float]]
 
 
 def zoom_for(frames: np.ndarray, side: int) -> int:
@@ -59,3 +69,65 @@ def token_colours(tokens: np.ndarray, patch: int) -> np.ndarray:
 def save_png(path: Path, picture: np.ndarray) -> None:
     with replacing(path) as partial:
         Image.fromarray(picture).save(partial, "png")
+
+
+def line_plot(lines: Mapping[str, Points], x_label: str, y_label: str, *, top: int = 0) -> str:
+    """One line, and perhaps its baseline. `top` places the plot inside a taller SVG."""
+    xs, ys = (
+        _ticks(values) for values in zip(*(p for line in lines.values() for p in line), strict=True)
+    )
+    xs = [x for x in xs if x == int(x)]
+    right, bottom = WIDTH - _RIGHT, HEIGHT - _BOTTOM
+
+    def place(x: float, y: float) -> tuple[float, float]:
+        across, up = (x - xs[0]) / (xs[-1] - xs[0]), (y - ys[0]) / (ys[-1] - ys[0])
+        return round(_LEFT + across * (right - _LEFT), 1), round(bottom - up * (bottom - _TOP), 1)
+
+    def text(x: float, y: float, words: str, anchor: str = "middle", more: str = "") -> str:
+        return f'<text x="{x}" y="{y}" text-anchor="{anchor}" {more}>{html.escape(words)}</text>'
+
+    parts = [text((_LEFT + right) / 2, HEIGHT - 4, x_label)]
+    parts.append(text(-(_TOP + bottom) / 2, 11, y_label, more='transform="rotate(-90)"'))
+    parts += [text(place(x, ys[0])[0], bottom + 16, f"{x:g}") for x in xs]
+    for y in ys:
+        level = place(xs[0], y)[1]
+        parts.append(f'<path d="M{_LEFT} {level}H{right}" stroke="currentColor" opacity="0.15"/>')
+        parts.append(text(_LEFT - 6, level + 4, f"{y:g}", "end"))
+    for number, (name, line) in enumerate(lines.items()):
+        points = [",".join(map(str, place(*point))) for point in line]
+        style, legend = (
+            f'fill="none" stroke-linecap="round" {_STROKES[number]}',
+            _LEFT + 110 * number,
+        )
+        parts.append(f'<path d="M{points[0]}L{" ".join(points)}" {style}/>')
+        parts += [f'<path d="M{legend} 10h22" {style}/>', text(legend + 28, 14, name, "start")]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" y="{top}"'
+        f' width="{WIDTH}" height="{HEIGHT}" role="img"'
+        f' aria-label="{html.escape(f"{y_label} by {x_label}")}" fill="currentColor"'
+        f' font-family="sans-serif" font-size="12">{"".join(parts)}</svg>'
+    )
+
+
+def sheet(plots: Mapping[str, Points], x_label: str) -> str:
+    """A file of plots, one below the other."""
+    parts = [
+        line_plot({name: points}, x_label, "loss", top=number * HEIGHT)
+        for number, (name, points) in enumerate(plots.items())
+    ]
+    size = f'width="{WIDTH}" height="{HEIGHT * len(plots)}"'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size}'
+        f' fill="white"/>{"".join(parts)}</svg>\n'
+    )
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    """Round numbers that span the values, and at least two whole ones."""
+    low, high = math.floor(min(values)), max(math.ceil(max(values)), math.floor(min(values)) + 1)
+    power = 10 ** math.floor(math.log10((high - low) / 4))
+    step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 6)
+    return [
+        round(n * step, 6)
+        for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+    ]

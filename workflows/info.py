@@ -5,10 +5,10 @@ from typing import Any
 
 from datasets.cache import CACHE_SUFFIXES
 from datasets.catalog import BUILT_IN, Game
-from datasets.describe import describe_footage
+from datasets.footage import describe_footage
+from datasets.importing.sources import VIDEO_SUFFIXES
 from datasets.opening import open_footage, resolve
 from datasets.slabs import fetch_slab
-from datasets.sources import VIDEO_SUFFIXES
 from models.storage import looks_like_world
 from models.world import World
 from utils.hub import HubFile

@@ -11,8 +11,8 @@ from evaluation.heldout import is_held_out, scoring_part
 from models.world import World
 from utils.errors import WorldletError, whole_number
 from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
-from utils.metrics import psnr, thumbnail
-from utils.npz import write_npz
+from utils.frames import psnr, thumbnail
+from utils.npz import Rows, write_npz
 from workflows.choices import check_fps, check_seed, default_fps, footage_notes
 from workflows.jobs import Runner, frames_cost, run_here
 
@@ -20,6 +20,7 @@ MAX_FRAMES = 32
 MAX_CLIPS = 4
 FORMATS = ("png", "npz")
 _COLUMNS = 8
+_PIXELS_PER_JOB = 2**25  # 8,192 frames of 64×64: few GPU calls, and bounded memory
 
 
 @dataclass(frozen=True)
@@ -127,3 +128,27 @@ def _wrapped(clips: np.ndarray) -> np.ndarray:
         return clips
     padded = np.pad(clips, [(0, 0), (0, -clips.shape[1] % _COLUMNS), (0, 0), (0, 0), (0, 0)])
     return padded.reshape(-1, _COLUMNS, *clips.shape[2:])
+
+
+@dataclass(frozen=True)
+class Encoding:
+    frames: np.ndarray
+
+    def __call__(self, world: World) -> np.ndarray:
+        return world.encode(self.frames)
+
+    def gpu_seconds(self) -> float:
+        return frames_cost(self.frames)
+
+
+def tokenize(world: World, footage: Footage, out: Path, run: Runner = run_here) -> None:
+    """Writes `tokens` [frames, H / patch, W / patch], with the `fps` and the `cuts`."""
+    height, width = world.fit(footage[0]).shape[:2]
+    size = max(1, _PIXELS_PER_JOB // max(height * width, footage.shape[1] * footage.shape[2]))
+    jobs = (Encoding(world.fit(footage[at : at + size])) for at in range(0, len(footage), size))
+    shape = len(footage), height // world.patch_size, width // world.patch_size
+    tokens = Rows(shape, np.int64, (run(world, job).result for job in jobs))
+    write_npz(
+        out,
+        {"tokens": tokens, "fps": np.array(footage.fps), "cuts": np.array(footage.cuts, np.int64)},
+    )

@@ -1,10 +1,12 @@
-"""A dream beside the real footage that it started from."""
+"""A dream beside the real footage that it started from, and its files."""
+
+from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +14,14 @@ from datasets.footage import Footage, stride_for
 from evaluation.heldout import is_held_out, recorded_actions, scoring_part, step_stride
 from models.world import World
 from utils.errors import WorldletError, whole_number
-from utils.metrics import psnr
+from utils.figures import labelled, stack, zoom_for
+from utils.frames import enlarge, psnr
+from utils.npz import Rows, write_npz
 from utils.progress import Report, silent
+from utils.video import video_writer
 from workflows.choices import check_fps, check_seed, default_fps, footage_notes
 from workflows.dreaming import Dreamed, Dreaming, InMemory, WholeDream
 from workflows.jobs import Runner
-from workflows.rollout_files import Shown, write_arrays, write_video
 from workflows.script import parse_script
 
 MAX_STEPS = 256  # on the page and the API
@@ -168,3 +172,55 @@ class Rollout:
         if len(self.truth_indices) < dreaming.count:
             scored = len(self.truth_indices)
             yield f"The real shot ends after {scored} frames; the rest is unscored."
+
+
+class Shown(NamedTuple):
+    frame: np.ndarray
+    truth: np.ndarray | None
+    action: str
+
+
+def write_video(path: Path, start: np.ndarray, shown: Iterable[Shown], fps: float) -> None:
+    """The real frames beside the dreamed ones, after one picture of where both begin."""
+    side = 256 if path.suffix.lower() == ".gif" else 384
+
+    def half(frame: np.ndarray, label: str) -> np.ndarray:
+        return labelled(enlarge(frame, zoom_for(start, side)), label, side // 16)
+
+    with video_writer(path, fps) as add:
+        last = start
+        add(stack([half(start, "Real"), half(start, "Dream starts here")], across=True))
+        for number, (frame, truth, action) in enumerate(shown, 1):
+            if truth is None:
+                real = half(last // 3, "Real (ended)")
+            else:
+                real, last = half(truth, "Real"), truth
+            add(stack([real, half(frame, f"Dream {number}: {action}")], across=True))
+
+
+def write_arrays(
+    path: Path,
+    shown: Iterable[Shown],
+    count: int,
+    *,
+    context: np.ndarray,
+    truths: Iterable[np.ndarray],
+    frame_indices: np.ndarray,
+    action_names: Sequence[str],
+) -> None:
+    played: list[int] = []
+
+    def frames() -> Iterator[np.ndarray]:
+        for each in shown:
+            played.append(action_names.index(each.action))
+            yield each.frame
+
+    arrays: dict[str, np.ndarray | Rows] = {
+        "context": context,
+        "truth": Rows((len(frame_indices), *context.shape[1:]), np.uint8, truths),
+        "frames": Rows((count, *context.shape[1:]), np.uint8, frames()),
+        "actions": Rows((count,), np.int64, [played]),  # full once `frames` has been written
+        "action_names": np.array(action_names),
+        "frame_indices": frame_indices,
+    }
+    write_npz(path, arrays)

@@ -23,8 +23,8 @@ from training.init import first_world
 from training.settings import Settings
 from training.train import SCORING_SHARE, Run
 from utils.devices import describe_device
+from utils.figures import sheet
 from utils.files import write_text
-from utils.plots import sheet
 from utils.progress import Report, silent
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout

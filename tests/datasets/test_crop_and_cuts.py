@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from datasets import open_footage
-from datasets.crop import find_game
-from datasets.cuts import ShotFinder
+from datasets.importing.crop import find_game
+from datasets.importing.cuts import ShotFinder
 from tests.rigs.footage import WINDOW, episode, in_window, scrolling, write_video
 
 

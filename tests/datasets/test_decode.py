@@ -9,7 +9,7 @@ from PIL import Image
 
 from datasets import FootageWarning, open_footage
 from tests.rigs.footage import scrolling, write_video
-from utils.metrics import psnr
+from utils.frames import psnr
 
 CORNERS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (230, 230, 230)]], np.uint8)
 CARD = CORNERS.repeat(24, 0).repeat(48, 1)

@@ -7,7 +7,7 @@ from datasets import open_footage
 from datasets.catalog import BUILT_IN
 from datasets.simulators import SIMULATORS
 from utils.files import ASSETS
-from utils.metrics import psnr
+from utils.frames import psnr
 
 PACKAGES = {"coinrun": "procgen", "crafter": "crafter", "freedoom": "vizdoom"}
 

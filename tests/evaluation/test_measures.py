@@ -10,7 +10,7 @@ from evaluation.evaluate import Effort, _moving_errors, evaluate
 from evaluation.probes import PROBES, _events, _Match, in_step, probe_rules
 from models import World
 from training.augment import spoil
-from utils.metrics import decibels
+from utils.frames import decibels
 
 SPOILS = {
     "true": lambda frame, first, rng: frame,

@@ -8,9 +8,8 @@ from models.format1.steering import Steering
 from models.motion import measure_motion
 from models.tokenizer import FSQ
 from tests.rigs.footage import episode
-from utils.metrics import psnr
+from utils.frames import psnr, resize_frame
 from utils.pixels import to_bytes, to_floats
-from utils.resize import resize_frame
 
 SCENE = np.random.default_rng(0).integers(0, 256, (30, 30, 3), np.uint8).repeat(14, 0).repeat(14, 1)
 

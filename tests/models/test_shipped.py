@@ -10,7 +10,7 @@ from models import World
 from models.motion import heading, measure_motion
 from utils.edges import edges
 from utils.files import ASSETS
-from utils.metrics import psnr, thumbnail
+from utils.frames import psnr, thumbnail
 
 
 @pytest.mark.parametrize("game", BUILT_IN)

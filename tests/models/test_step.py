@@ -25,7 +25,7 @@ from tests.rigs.footage import scrolling
 from tests.rigs.worlds import PARTS, random_world
 from training.settings import SIZES
 from utils.errors import WorldletError
-from utils.metrics import psnr
+from utils.frames import psnr
 from utils.pixels import to_bytes, to_floats
 
 KEYS = [1, 2, 2, 0, 1, 1]

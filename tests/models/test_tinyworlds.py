@@ -9,9 +9,9 @@ from models.tinyworlds.parts import unpack
 from models.tokenizer import FSQ
 from tests.rigs.devices import OneDevice
 from tests.rigs.tinyworlds import write_checkpoints
+from ui.play.session import Play
 from utils.errors import WorldletError
 from utils.pixels import to_floats
-from workflows.play import Play
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (11, 16, 16, 3), np.uint8)
 

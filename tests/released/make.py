@@ -20,7 +20,7 @@ from models import World
 from models.config import WorldConfig
 from models.dynamics import Dynamics, DynamicsConfig
 from models.tokenizer import TokenizerConfig
-from workflows.adapt import write_zip
+from ui.make.adapt import write_zip
 
 HERE, SCRATCH = Path(__file__).parent, Path(tempfile.mkdtemp())
 SHIPPED = ("base", "coinrun", "crafter", "freedoom", "paddles", "racer")

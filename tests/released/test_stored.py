@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from datasets import open_footage
 from models import World
 from tests.rigs.worlds import released_folder
-from utils.metrics import psnr
+from utils.frames import psnr
 
 HERE = Path(__file__).parent
 EXPECTED = np.load(HERE / "expected.npz")

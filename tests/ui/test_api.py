@@ -21,8 +21,8 @@ from tests.rigs.app import ROOT
 from tests.rigs.footage import numbered, write_tinyworlds, write_video
 from tests.rigs.tinyworlds import write_checkpoints
 from ui import files
-from utils.metrics import psnr
-from workflows.uploads import open_upload
+from ui.uploads import open_upload
+from utils.frames import psnr
 
 
 def test_games_and_worlds_are_listed_without_the_hub(client, hub):

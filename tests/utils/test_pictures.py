@@ -5,7 +5,7 @@ from PIL import Image
 
 from tests.rigs.footage import scrolling
 from utils.edges import edge_change, edges, outside_edges
-from utils.metrics import MAX_PSNR, psnr, thumbnail
+from utils.frames import MAX_PSNR, psnr, thumbnail
 from utils.pixels import to_bytes, to_floats
 from utils.video import video_writer
 

@@ -14,7 +14,7 @@ from datasets import import_footage, open_footage
 from datasets.footage import stride_for
 from models import World
 from training.settings import Steps
-from utils.metrics import psnr, thumbnail
+from utils.frames import psnr, thumbnail
 from workflows.choices import distinct_rates
 from workflows.recipes import RECIPES, Recording
 

@@ -9,11 +9,10 @@ import torch
 from evaluation.evaluate import Effort, evaluate
 from models import World
 from tests.rigs.devices import OneDevice
-from utils.metrics import psnr
+from utils.frames import psnr
 from workflows.jobs import run_here
-from workflows.reconstruct import reconstruct
+from workflows.reconstruct import Encoding, reconstruct
 from workflows.rollout import Rollout
-from workflows.tokenize import Encoding
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 
 from datasets.cache import CACHE_SUFFIXES
-from datasets.decode import Video
 from datasets.footage import Footage
-from datasets.images import IMAGE_SUFFIXES, Animation, Images, natural_order
-from datasets.pictures import Picture, Source
+from datasets.importing.images import IMAGE_SUFFIXES, Animation, Images, natural_order
+from datasets.importing.pictures import Picture, Source
+from datasets.importing.video import Video
 from utils.errors import WorldletError, cause
 
 VIDEO_SUFFIXES = (

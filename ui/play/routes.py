@@ -26,10 +26,10 @@ from starlette.routing import Route
 from datasets.catalog import find_game
 from datasets.opening import open_for_scoring
 from ui import worlds
-from ui.seats import Seats, Table
+from ui.play.seats import Seats, Table
+from ui.play.session import Play
 from utils.errors import WorldletError, whole_number
 from workflows.choices import check_seed
-from workflows.play import Play
 
 _LARGEST_POST = 4096
 _SHORTEST_WAIT = 1 / 15  # in a slower world, a key may bring the next frame forward to this

@@ -14,13 +14,13 @@ from models.actions import action_for
 from models.config import check_temperature
 from models.policy import Autopilot, autopilot_games
 from models.world import World
+from ui.play.dreamer import Dreamer, MovableDream
 from utils.environment import Environment
 from utils.errors import WorldletError, quoted
 from utils.figures import zoom_for
-from utils.resize import enlarge
+from utils.frames import enlarge
 from utils.video import video_writer
 from workflows.choices import default_fps
-from workflows.dreamer import Dreamer, MovableDream
 
 SAVED_SECONDS = 10
 FASTEST, SLOWEST = 30, 2  # frames a second

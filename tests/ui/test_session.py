@@ -6,10 +6,10 @@ import pytest
 from datasets import open_footage
 from models import World
 from models.actions import action_for, assign_keys
+from ui.play.dreamer import Dreamer
+from ui.play.session import Play
 from utils.errors import WorldletError
 from utils.subprocesses import Worker
-from workflows.dreamer import Dreamer
-from workflows.play import Play
 
 
 @pytest.mark.parametrize(

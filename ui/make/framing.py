@@ -8,8 +8,8 @@ import numpy as np
 from ui import markup
 from ui.controls import EVENT
 from ui.files import KEPT_SECONDS, uploaded_path
+from ui.uploads import MAX_MINUTES, MAX_SECONDS, Preview, preview
 from utils.errors import WorldletError, whole_number
-from workflows.uploads import MAX_MINUTES, MAX_SECONDS, Preview, preview
 
 _EDGES = ("Left", "Top", "Right", "Bottom")
 

@@ -11,9 +11,9 @@ from datasets import open_footage
 from datasets.catalog import TINYWORLDS
 from models import World
 from models.config import WorldConfig
-from ui import files, worlds
+from ui import files, kept, worlds
+from ui.make import adapt
 from utils.errors import WorldletError
-from workflows import adapt, kept
 
 
 @pytest.fixture(scope="module")

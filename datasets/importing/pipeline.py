@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from datasets.cache import CacheWriter, Facts, write_cache
-from datasets.crop import Box, find_game
-from datasets.cuts import ShotFinder
 from datasets.footage import totals_between
-from datasets.options import DEFAULT_SIZE, Framer, ImportOptions
-from datasets.pictures import Picture, Source
-from datasets.sources import Stored
+from datasets.importing.crop import Box, find_game
+from datasets.importing.cuts import ShotFinder
+from datasets.importing.options import DEFAULT_SIZE, Framer, ImportOptions
+from datasets.importing.pictures import Picture, Source
+from datasets.importing.sources import Stored
 from utils.errors import WorldletError
 from utils.progress import Report, silent
 

@@ -10,16 +10,15 @@ import gradio as gr
 
 from datasets.catalog import BUILT_IN, Game, find_game
 from datasets.footage import Footage
+from datasets.importing.options import DEFAULT_SIZE
 from datasets.opening import open_footage
-from datasets.options import DEFAULT_SIZE
-from ui import gpu, worlds
+from ui import gpu, kept, worlds
 from ui.files import KEPT_SECONDS, result_path, uploaded_path
+from ui.make.adapt import adapt, check_seconds, write_zip
 from ui.progress import progress_report
+from ui.uploads import open_for_training
 from utils.errors import WorldletError
 from utils.progress import Report
-from workflows import kept
-from workflows.adapt import adapt, check_seconds, write_zip
-from workflows.uploads import open_for_training
 
 # By visitor. An entry goes when its training does.
 _stop_signs: weakref.WeakValueDictionary[str | None, threading.Event] = (

@@ -7,12 +7,12 @@ import gradio as gr
 import numpy as np
 
 from datasets.catalog import BUILT_IN, Game
-from ui import framing, gpu, making, markup, worlds
+from ui import gpu, kept, markup, worlds
 from ui.controls import EVENT, game_label
 from ui.files import KEPT_SECONDS, max_upload_mb, uploaded_path
+from ui.make import framing, making
+from ui.make.adapt import SHORTEST_SECONDS
 from utils.errors import WorldletError
-from workflows import kept
-from workflows.adapt import SHORTEST_SECONDS
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 

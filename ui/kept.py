@@ -8,9 +8,9 @@ from pathlib import Path
 
 from datasets.catalog import Game
 from models.storage import CONFIG, SCORES, read_world
+from ui.make.adapt import is_better
 from utils.errors import WorldletError
 from utils.files import cache_dir, digest, sole_maker, write_text, writing
-from workflows.adapt import is_better
 
 _PRIVATE = re.compile(r"made-[0-9a-f]{32}")
 _HEAVIEST = 8 * 1.2e6 * 64 * 64  # parameters × pixels: eight times a shipped world

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from utils.resize import resize_frame
+from utils.frames import resize_frame
 
 FROZEN_SECONDS = 1.0
 _SIDE = 64

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from datasets.cache import MAX_SIDE
-from datasets.crop import Box
-from datasets.pictures import Picture, Source
+from datasets.importing.crop import Box
+from datasets.importing.pictures import Picture, Source
 from utils.errors import WorldletError, quoted, whole_number
-from utils.resize import resize_frame
+from utils.frames import resize_frame
 
 DEFAULT_SIZE = 64
 FITS = ("stretch", "pad", "crop")

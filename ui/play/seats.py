@@ -6,10 +6,10 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
+from ui.play.dreamer import Dreamer
+from ui.play.session import Play
 from utils.devices import usable_cores
 from utils.errors import WorldletError, quoted
-from workflows.dreamer import Dreamer
-from workflows.play import Play
 
 SILENT_SECONDS = 4  # the page reports every second, so after this it is gone
 IDLE_SECONDS = 300  # with no key pressed

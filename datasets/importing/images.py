@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from datasets.hdf5 import check_frame_size
-from datasets.pictures import Picture, over_black
+from datasets.h5 import check_frame_size
+from datasets.importing.pictures import Picture, over_black
 from utils.errors import WorldletError, cause
 
 IMAGE_SUFFIXES = (

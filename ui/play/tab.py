@@ -1,4 +1,4 @@
-"""The Play tab. Gradio holds only the picker; the rest is static/play.js and ui/stream.py."""
+"""The Play tab. Gradio holds only the picker; the rest is static/play.js and ui/play/routes.py."""
 
 from collections.abc import Sequence
 

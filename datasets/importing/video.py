@@ -12,9 +12,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from datasets.hdf5 import check_frame_size
-from datasets.hdr import HLG, PQ, to_ordinary
-from datasets.pictures import Picture, over_black
+from datasets.h5 import check_frame_size
+from datasets.importing.hdr import HLG, PQ, to_ordinary
+from datasets.importing.pictures import Picture, over_black
 from utils.errors import WorldletError, cause
 
 # Only containers that hold their own data: a playlist would make FFmpeg open other files and URLs.

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from datasets.catalog import DEFAULT_FPS
-from datasets.crop import Box, find_game
 from datasets.footage import Footage, stride_for
-from datasets.importing import import_sources
-from datasets.options import DEFAULT_SIZE, ImportOptions
+from datasets.importing.crop import Box, find_game
+from datasets.importing.options import DEFAULT_SIZE, ImportOptions
+from datasets.importing.pipeline import import_sources
+from datasets.importing.sources import Stored, open_sources
 from datasets.rewrite import derived
-from datasets.sources import Stored, open_sources
 from utils.errors import WorldletError, whole_number
 from utils.files import stamp
+from utils.frames import resize_frame
 from utils.progress import Report, silent
-from utils.resize import resize_frame
 from workflows.choices import MAX_FPS
 
 MAX_MINUTES = 10

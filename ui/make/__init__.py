@@ -1,0 +1,1 @@
+"""The Your game tab: from footage to a world."""
