@@ -14,10 +14,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from utils.errors import WorldletError
+from utils.errors import WorldletError, printable
 from utils.progress import Report, progress_bars
 
 Outcome = tuple[dict[str, Any], str]  # for --json, and for people
+_READING = ("actions", "action_names", "array", "source_fps")
 _STARTED = time.monotonic()
 
 
@@ -31,13 +32,13 @@ def import_(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets import import_footage
     from datasets.footage import describe_footage
 
-    options = _picked(args, "size", "fit", "crop", "every", "fps", "start", "end")
+    options = _picked(args, "size", "fit", "crop", "every", "fps", "start", "end", *_READING)
     footage = import_footage(args.footage, args.out, report=report, **options)
     facts = describe_footage(footage) | {"out": str(args.out)}
     text = (
         f"Wrote {args.out}: {len(footage)} frames of {facts['width']}×{facts['height']} at"
         f" {footage.fps:.4g} fps; cuts: {len(footage.cuts)}; frozen stretches:"
-        f" {len(facts['frozen'])}."
+        f" {len(facts['frozen'])}; actions: {', '.join(facts['actions']) or 'none recorded'}."
     )
     return facts, f"{footage.facts.note}\n{text}".strip()
 
@@ -92,7 +93,7 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
         if word != "--resume"
     ]
     command = shlex.join(["python", "cli.py", *words])
-    options = _picked(args, "resume", "began")
+    options = _picked(args, "resume", "began") | {"reading": _picked(args, *_READING)}
     return _trained(
         flow.train(args.footage, args.out, settings, command=command, report=report, **options)
     )
@@ -121,7 +122,7 @@ def record(args: argparse.Namespace, report: Report) -> Outcome:
     from workflows import record as flow
 
     facts = flow.record(
-        args.game, args.out, report=report, **_picked(args, "frames", "seed", "driver")
+        args.game, args.out, report=report, **_picked(args, "frames", "seed", "driver", "size")
     )
     return (
         facts,
@@ -195,7 +196,7 @@ def build_parser() -> argparse.ArgumentParser:
     as_json: dict[str, Any] = {"action": "store_true", "help": "print one JSON object"}
     parser.add_argument("--json", **as_json)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    footage_help = "a game's name, a cache, a video, or a folder of images or of videos"
+    footage_help = "a game's name, a cache, a video, a file of arrays, or a folder"
     world_help = "a shipped name, a folder, a zip or a Hub repo (default: the game's own, or base)"
 
     def command(
@@ -210,6 +211,16 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument("footage", metavar="FOOTAGE", help=footage_help)
         return sub.add_argument
 
+    def add_reading(add: Callable[..., Any]) -> None:
+        add("--actions", metavar="KEYS.csv", help="the keys that go with a video or with images")
+        add("--action-names", metavar="A,B,C", help="of the actions 0, 1, 2 and so on")
+        add("--array", nargs="+", action="extend", metavar="ROLE=NAME", help="such as frames=rgb")
+        add(
+            "--source-fps",
+            type=float,
+            help="the footage's true rate, if it states none or a wrong one",
+        )
+
     command(serve, "open the page, and the API")
 
     add = command(import_, "turn footage into a cache", footage=True)
@@ -221,6 +232,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--fps", type=float, help="resample to this rate")
     add("--start", help="a frame number, a fraction such as 0.25, or a time such as 90s")
     add("--end", help="likewise; the frame there is left out")
+    add_reading(add)
 
     add = command(info, "describe footage or a world")
     add("name", metavar="FOOTAGE|WORLD")
@@ -250,7 +262,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="go on with the run in DIR")
     add("--no-labels", dest="labels", action="store_false", help="ignore recorded keys")
     add("--size", type=int, help="side of the frames (default: a cache's own; 64 for a video)")
-    add("--fps", type=float, default=15, help="steps per second of play (default: 15)")
+    add("--fps", type=float, help="steps per second of play (default: 15; every step of gym:ID)")
     add(
         "--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)"
     )
@@ -263,6 +275,7 @@ def build_parser() -> argparse.ArgumentParser:
         type=int,
         help="samples in a step, in each process (default: by stage and device)",
     )
+    add_reading(add)
     add("--context", type=int, help="frames that a step sees (default: 4)")
 
     add = command(retrain, "record footage, and train a shipped model again")
@@ -273,11 +286,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--world", help=world_help)
 
     add = command(record, "play a game, and keep its frames, keys, rewards and ends")
-    add("game", metavar="GAME")
+    add("game", metavar="GAME", help="a built-in game, or gym:ID for a Gymnasium environment")
     add("out", type=Path, metavar="OUT.h5")
     add("--frames", type=int, default=10_000, help="how many (default: 10000)")
     add("--seed", type=int, default=0)
-    add("--driver", choices=["random", "scripted", "autopilot"], default="random")
+    add(
+        "--driver",
+        default="random",
+        help="random (default), scripted, autopilot, or an agent's folder",
+    )
+    add("--size", type=int, default=64, help="side of the frames (default: 64)")
 
     add_to_push = command(push, "upload a world to a model repo on the Hub")
     add_to_push("world", metavar="WORLD")
@@ -316,7 +334,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Stopped.{how.get(args.run, '')}", file=sys.stderr)
         return 130
     if outcome:
-        print(json.dumps(outcome[0]) if args.json else outcome[1])
+        print(json.dumps(outcome[0]) if args.json else printable(outcome[1]))
     return 0
 
 

@@ -13,7 +13,8 @@ SEEDS = 20
 
 
 def score(game: str, driver: str, seed: int) -> float:
-    environment, drive = SIMULATORS[game].make(seed), make_driver(driver, game, seed)
+    environment = SIMULATORS[game].make(seed)
+    drive = make_driver(driver, game, environment, seed)
     frame, total = environment.reset(), 0.0
     for _ in range(SIMULATORS[game].episode_frames):
         frame, reward, _ = environment.step(drive(frame, False))

@@ -14,11 +14,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from utils.errors import WorldletError
+from utils.errors import WorldletError, printable
 from utils.files import replacing
 
 FORMAT_VERSION = 1
 MAX_SIDE = 8192
+MAX_ACTIONS = 64
 NOMINAL_FPS = 60.0  # TinyWorlds' caches state no rate
 CACHE_SUFFIXES = (".h5", ".hdf5")
 
@@ -101,9 +102,9 @@ class CacheWriter:
         file.attrs.update(
             format_version=FORMAT_VERSION,
             fps=facts.fps,
-            game=facts.game,
-            note=facts.note,
-            warning=facts.warning,
+            game=printable(facts.game),
+            note=printable(facts.note),
+            warning=printable(facts.warning),
             first_frame=facts.first_frame,
             fingerprint=f"{self.count}-{self._checksum:08x}",
         )

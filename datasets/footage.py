@@ -4,6 +4,7 @@ import bisect
 import itertools
 import math
 import os
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from datasets.h5 import (
     read_frames,
     reading,
 )
+from utils.errors import printable
 from utils.progress import Report, silent
 
 HELD_OUT_SHARE = 0.1
@@ -49,7 +51,7 @@ class Footage:
     """
 
     def __init__(self, path: Path, *, name: str = "", skip: int = 0) -> None:
-        self.path, self.name = path, name or path.name
+        self.path, self.name = path, printable(name or path.name)
         self._opened: tuple[int, h5py.Dataset, np.ndarray | None] | None = None
         frames = self._frames()
         self.shape: tuple[int, int, int, int] = frames.shape
@@ -69,6 +71,10 @@ class Footage:
     @property
     def fps(self) -> float:
         return self.facts.fps
+
+    @property
+    def states_fps(self) -> bool:
+        return "fps" in self._frames().file.attrs
 
     @property
     def cuts(self) -> list[int]:
@@ -151,7 +157,7 @@ class Footage:
         with reading(self.name):
             frames, offsets = self._open()
             if offsets is not None:
-                return read_at(frames, offsets[indices])
+                return read_at(frames, self._descriptor, offsets[indices])
             wanted, order = np.unique(indices, return_inverse=True)
             return read_frames(frames, wanted)[order]
 
@@ -163,6 +169,8 @@ class Footage:
         if self._opened is None or self._opened[0] != os.getpid():
             frames = frames_of(open_hdf5(self.path, self.name), self.name)
             with reading(self.name):
+                self._descriptor = os.open(self.path, os.O_RDONLY)
+                weakref.finalize(frames, os.close, self._descriptor)
                 self._opened = os.getpid(), frames, frame_offsets(frames)
         return self._opened[1:]
 

@@ -40,20 +40,71 @@ def reading(name: str) -> Iterator[None]:
 
 def open_hdf5(source: Path | Any, name: str) -> h5py.File:
     """`source` is a path or a seekable file object."""
-    options = {"locking": False} if isinstance(source, Path) else {}
     with reading(name):
-        return h5py.File(source, "r", **options)
+        if not isinstance(source, Path):
+            return h5py.File(source, "r")
+        # The user's own program may have it open. With the same driver, HDF5 would share one
+        # handle between us, and refuse whichever came second for its other flags.
+        for other in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
+            if (
+                other.valid
+                and other.get_intent()
+                and Path(os.fsdecode(other.name)).name == source.name
+            ):
+                h5py.h5f.flush(other)
+        return h5py.File(source, "r", driver="stdio", locking=False)
+
+
+def check_version(file: h5py.File, name: str) -> None:
+    if (version := int(file.attrs.get("format_version", FORMAT_VERSION))) > FORMAT_VERSION:
+        raise WorldletError(
+            f"{name} has format version {version}, and this worldlet reads up to "
+            f"{FORMAT_VERSION}. Upgrade worldlet."
+        )
+
+
+def check_claim(array: h5py.Dataset, name: str) -> None:
+    if array.nbytes > _BEST_COMPRESSION * array.file.id.get_filesize() + 2**26:
+        raise WorldletError(f"{name} claims {len(array)} frames, far more than it can hold.")
+
+
+def holds_only_frames(file: h5py.File, name: str) -> bool:
+    """Whether it has nothing but `frames`, as a cache holds them, and all of them were written."""
+    frames = (
+        _own_array(file, "frames", name)
+        if list(file) == ["frames"]
+        and file.get("frames", getclass=True, getlink=True) is h5py.HardLink
+        and isinstance(file["frames"], h5py.Dataset)
+        else None
+    )
+    if frames is None or frames.dtype != np.uint8 or frames.shape[3:] != (3,) or not frames.size:
+        return False
+    check_frame_size(name, frames.shape[2], frames.shape[1])
+    if frames.chunks and frames.chunks[0] >= _LONG_CHUNK:  # the last frame would cost thousands
+        cells = np.ceil(np.divide(frames.shape, frames.chunks)).prod()
+        return bool(frames.id.get_num_chunks() == cells)
+    return bool(frames[-1].any())
+
+
+def own_arrays(group: h5py.Group, name: str, depth: int = 4) -> Iterator[tuple[str, h5py.Dataset]]:
+    """Every array in it, by its path. Links can make a group hold itself, hence the `depth`."""
+    waiting, seen = [("", group, depth)], {group}
+    while waiting:
+        prefix, group, depth = waiting.pop()
+        for key in group:
+            item = group[key] if isinstance(group.get(key, getlink=True), h5py.HardLink) else None
+            if isinstance(item, h5py.Group):
+                if depth and item not in seen:
+                    seen.add(item)
+                    waiting.append((f"{prefix}{key}/", item, depth - 1))
+            elif (array := _own_array(group, key, name)) is not None:
+                yield prefix + key, array
 
 
 def frames_of(file: h5py.File, name: str) -> h5py.Dataset:
     """The file's `frames`, once they are known to be pictures that this version can read."""
     with reading(name):
-        version = int(file.attrs.get("format_version", FORMAT_VERSION))
-        if version > FORMAT_VERSION:
-            raise WorldletError(
-                f"{name} has format version {version}, and this worldlet reads up to "
-                f"{FORMAT_VERSION}. Upgrade worldlet."
-            )
+        check_version(file, name)
         frames = _own_array(file, "frames", name)
         if frames is None:
             raise WorldletError(f"{name} has no array 'frames', only {quoted(list(file))}.")
@@ -66,8 +117,7 @@ def frames_of(file: h5py.File, name: str) -> h5py.Dataset:
         if 0 in shape:
             raise WorldletError(f"{name} holds no frames.")
         check_frame_size(name, shape[2], shape[1])
-        if frames.nbytes > _BEST_COMPRESSION * file.id.get_filesize() + 2**26:
-            raise WorldletError(f"{name} claims {shape[0]} frames, far more than it can hold.")
+        check_claim(frames, name)
         return frames
 
 
@@ -97,9 +147,8 @@ def frame_offsets(frames: h5py.Dataset) -> np.ndarray | None:
     return offsets if offsets.all() else None
 
 
-def read_at(frames: h5py.Dataset, offsets: np.ndarray) -> np.ndarray:
+def read_at(frames: h5py.Dataset, descriptor: int, offsets: np.ndarray) -> np.ndarray:
     out = np.empty((len(offsets), *frames.shape[1:]), np.uint8)
-    descriptor = frames.file.id.get_vfd_handle()
     for offset, frame in zip(offsets.tolist(), out, strict=True):
         if os.preadv(descriptor, [frame], offset) != frame.nbytes:
             raise OSError("a frame lies past its end")
@@ -141,7 +190,7 @@ def read_facts(frames: h5py.Dataset, name: str) -> Facts:
         return facts
 
 
-def _own_array(file: h5py.File, key: str, name: str) -> h5py.Dataset | None:
+def _own_array(file: h5py.Group, key: str, name: str) -> h5py.Dataset | None:
     """HDF5 can point at other files by links, external storage and virtual arrays."""
     link = file.get(key, getlink=True)
     if link is None:
@@ -168,7 +217,7 @@ def read_frames(frames: h5py.Dataset, wanted: np.ndarray) -> np.ndarray:
     if length < _LONG_CHUNK:
         first, stop = int(wanted[0]), int(wanted[-1]) + 1
         return np.asarray(frames[first:stop] if stop - first == len(wanted) else frames[wanted])
-    out = np.empty((len(wanted), *frames.shape[1:]), np.uint8)
+    out = np.empty((len(wanted), *frames.shape[1:]), frames.dtype)
     axes = zip(frames.shape[1:], tile, strict=True)
     cells = [[slice(at, at + step) for at in range(0, size, step)] for size, step in axes]
     borders = np.flatnonzero(np.diff(wanted // length)) + 1

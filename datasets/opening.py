@@ -1,18 +1,24 @@
 """From whatever the user named to footage."""
 
 import dataclasses
+import hashlib
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from datasets.cache import CACHE_SUFFIXES
 from datasets.catalog import BUILT_IN, Game, find_game, games
 from datasets.footage import Footage
+from datasets.importing import VERSION
+from datasets.importing.arrays import Array, Episode
 from datasets.importing.options import ImportOptions
-from datasets.importing.pictures import Source
+from datasets.importing.pictures import ASSUMED_FPS, Source
 from datasets.importing.pipeline import import_sources
-from datasets.importing.sources import Stored, files_of, is_cache, open_sources
+from datasets.importing.sources import Stored, is_cache, open_sources, stamps_under, with_keys
 from datasets.rewrite import derived, open_cache
 from datasets.shipped import unpack
 from datasets.slabs import fetch_slab
@@ -28,38 +34,83 @@ class FootageWarning(UserWarning):
     """Footage was read, but not all of it."""
 
 
-def open_footage(source: Name, *, report: Report = silent, **options: Any) -> Footage:
-    """Opens a game by name, a cache, a video, or a folder of images or of videos.
+def open_footage(source: Name | np.ndarray, *, report: Report = silent, **options: Any) -> Footage:
+    """Opens a game by name, a cache, a video, a file of arrays, a folder of those or of images, or
+    an array of frames, whose own rate is `fps`.
 
     `options` are those of `ImportOptions`. Whatever needs decoding is imported once into
     WORLDLET_CACHE, and again when the files or the options change.
     """
-    wanted, found = ImportOptions(**options), resolve(source)
+    if isinstance(source, np.ndarray):
+        return _from_memory(source, options)
+    wanted, found = ImportOptions.of(options), resolve(source)
     if isinstance(found, Game) or is_cache(found):
         whole = open_game(found, report) if isinstance(found, Game) else open_cache(found)
         if whole.shape[1:3] == (wanted.size, wanted.size):
             wanted = dataclasses.replace(wanted, size=None)
         if not wanted.given():
             return whole
-        name, files = whole.name, [whole.path]
+        name, path = whole.name, whole.path
     else:
-        name, files = found.resolve().name, files_of(found)
+        name, path = found.resolve().name, found
 
-    def make(path: Path) -> None:
-        import_sources(_sources(found, report), path, wanted, report)
+    def make(cache: Path) -> None:
+        import_sources(_sources(found, wanted, report), cache, wanted, report)
 
-    key = [stamp(file) for file in files], wanted
+    keys = stamps_under(Path(wanted.actions)) if wanted.actions else None
+    key = VERSION, stamps_under(path), keys, wanted
     return _warned(Footage(derived("imported", key, make), name=name))
 
 
 def import_footage(source: Name, out: Name, *, report: Report = silent, **options: Any) -> Footage:
     """Writes a cache at `out`. What was there stays until the new one is whole."""
-    wanted, found, out = ImportOptions(**options), resolve(source), Path(out)
+    wanted, found, out = ImportOptions.of(options), resolve(source), Path(out)
     if isinstance(found, Path) and out.exists() and found.exists() and out.samefile(found):
         raise WorldletError(f"{out} is the footage itself. Choose another name for the cache.")
     check_cache_name(out)
-    import_sources(_sources(found, report), out, wanted, report)
+    import_sources(_sources(found, wanted, report), out, wanted, report)
     return _warned(Footage(out))
+
+
+def write_footage(
+    path: Name,
+    frames: Any,
+    *,
+    fps: float,
+    actions: Any = None,
+    action_names: Sequence[str] | None = None,
+    rewards: Any = None,
+    ends: Any = None,
+) -> Footage:
+    """Writes a cache from arrays. For N frames the others have N − 1 entries, or N."""
+    if not isinstance(path, str | os.PathLike) or fps is None:
+        raise WorldletError("write_footage needs the path of the cache, the frames, and their fps.")
+    check_cache_name(Path(path))
+    options = ImportOptions(source_fps=fps, action_names=action_names)
+    given = {"frames": frames, "actions": actions, "rewards": rewards, "ends": ends}
+    sources = with_keys([_in_memory(given, options)], options)
+    import_sources(sources, Path(path), options)
+    return _warned(Footage(Path(path)))
+
+
+def _in_memory(given: dict[str, Any], options: ImportOptions) -> Source:
+    arrays = {}
+    for key, values in given.items():
+        try:
+            arrays |= {} if values is None else {key: Array.of(values)}
+        except ValueError:
+            raise WorldletError(f"The {key} must all have one shape.") from None
+    return Episode("The array", arrays, options, whole=True)
+
+
+def _from_memory(frames: np.ndarray, options: dict[str, Any]) -> Footage:
+    rate = options.get("fps", options.get("source_fps", ASSUMED_FPS))
+    wanted = ImportOptions.of(options | {"fps": None, "source_fps": rate})
+    sources = with_keys([_in_memory({"frames": frames}, wanted)], wanted)
+    content = hashlib.sha256(np.ascontiguousarray(frames).data).hexdigest()
+    key = VERSION, content, frames.shape, str(frames.dtype), wanted
+    path = derived("imported", key, lambda cache: import_sources(sources, cache, wanted))
+    return Footage(path, name=f"array-{content[:8]}")
 
 
 def check_cache_name(out: Path) -> None:
@@ -100,6 +151,11 @@ def open_game(game: Game, report: Report = silent) -> Footage:
 
 def resolve(source: Name) -> Game | Path:
     """A game's name wins over a file of that name; `./name` is the file."""
+    if not isinstance(source, str | os.PathLike):
+        raise WorldletError(f"Footage is a name, a path or an array, not {quoted(source)}.")
+    minari = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
+    if not os.path.exists(source) and os.path.isfile(minari / source / "data" / "metadata.json"):
+        return minari / source
     bare = isinstance(source, str) and not set(source) & {"/", os.sep}
     if isinstance(source, str) and bare:
         name, exists = source.strip().lower(), os.path.exists(source)
@@ -112,8 +168,10 @@ def resolve(source: Name) -> Game | Path:
     return Path(source).expanduser()
 
 
-def _sources(found: Game | Path, report: Report) -> list[Source]:
-    return [Stored(open_game(found, report))] if isinstance(found, Game) else open_sources(found)
+def _sources(found: Game | Path, options: ImportOptions, report: Report) -> list[Source]:
+    if isinstance(found, Game):
+        return with_keys([Stored(open_game(found, report), options)], options)
+    return open_sources(found, options)
 
 
 def _warned(footage: Footage) -> Footage:

@@ -15,6 +15,7 @@ import numpy as np
 from datasets.cache import FORMAT_VERSION, Facts, write_cache
 from datasets.footage import Footage, held_out_start
 from datasets.h5 import frames_in_order
+from datasets.importing import VERSION
 from datasets.importing.cuts import ShotFinder
 from utils.files import cache_dir, digest, sole_maker, stamp
 from utils.progress import Report, silent
@@ -104,7 +105,7 @@ class ForeignFootage(Footage):
         def make(path: Path) -> None:
             copy_frames(self._frames(), part, self.facts, path, self.name, report)
 
-        return derived(kind, (stamp(self.path), part, self.facts.game), make)
+        return derived(kind, (stamp(self.path), part, self.facts.game, VERSION), make)
 
 
 def _is_one_moving_shot(frames: np.ndarray) -> bool:

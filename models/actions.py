@@ -1,6 +1,7 @@
 """What the player did between two frames."""
 
 import itertools
+import re
 import string
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any
@@ -24,6 +25,8 @@ _SPEEDS = {"-slower": 0.5, "-slow": 1.25, "": 2.25, "-fast": 3.5, "-faster": 5, 
 _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "jump": "ArrowUp",
     "use": " ",
+    "fire": " ",
+    "space": " ",
     "fast": "Shift",
     "faster": "c",
     "fastest": "v",
@@ -32,6 +35,8 @@ _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "step": "x",
     "scroll": "x",
 }
+_WORD = "arrow|" + "|".join(sorted(_KEYS, key=len, reverse=True))
+_IDLE = ("none", "noop", "no-op", "no_op", "nothing", "idle")
 
 
 def action_indices(actions: Any, names: Sequence[str]) -> np.ndarray:
@@ -56,12 +61,20 @@ def one_action_each(action: Any, names: Sequence[str], count: int, device: torch
 
 
 def assign_keys(actions: Sequence[str]) -> dict[str, list[str]]:
-    """A name spells its keys: `up-right-fast` is two arrows and Shift. Others get a spare key."""
+    """A name spells its keys: `up-right-fast` is two arrows and Shift, and `UPFIRE` an arrow and
+    Space. Others get a spare key.
+    """
     spare = (key for key in string.digits[1:] + string.ascii_lowercase if key not in _KEYS.values())
     keys: dict[str, list[str]] = {}
     for action in actions:
-        spelled = [_KEYS[word] for word in action.split("-") if word in _KEYS]
-        clashes = set(spelled) in map(set, keys.values()) or (not spelled and action != "none")
+        name = action.lower()
+        words = (
+            re.findall(_WORD, name)
+            if re.fullmatch(rf"(({_WORD})[-_+ ]*)+", name)
+            else name.split("-")
+        )
+        spelled = list(dict.fromkeys(_KEYS[word] for word in words if word in _KEYS))
+        clashes = set(spelled) in map(set, keys.values()) or not (spelled or name in _IDLE)
         keys[action] = list(itertools.islice(spare, 1)) if clashes else spelled
     return keys
 

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from models.actions import Action, KeyReader, action_indices, assign_keys, nearest_code
 from models.config import WorldConfig, check_temperature
-from models.dynamics import Dynamics, first_state, gumbel_noise, step
+from models.dynamics import Dynamics, State, first_state, gumbel_noise, step
 from models.motion import camera_shifts, measure_motion
 from models.tokenizer import PATCH, Tokenizer
 from utils.devices import autocast, choose_device
-from utils.errors import WorldletError, whole_number
+from utils.errors import WorldletError, printable, whole_number
 from utils.frames import resize_frames
 from utils.pixels import to_bytes, to_floats
 
@@ -69,6 +69,16 @@ class Dream:
             return copy.deepcopy(self, {id(each): each for each in self._shared})
 
     @torch.inference_mode()
+    def replace(self, rows: np.ndarray, other: "Dream") -> None:
+        """The dreams of `other` take the place of these rows of a batch."""
+        if self.world.format_version != WorldConfig.format_version:
+            raise WorldletError("Only in a world of format 2 can single rows begin anew.")
+        at = torch.from_numpy(np.arange(len(self))[rows]).to(self.world.device)
+        self.state = State(
+            *(a.index_copy(0, at, b) for a, b in zip(self.state, other.state, strict=True))
+        )
+
+    @torch.inference_mode()
     def step(
         self, action: Action | Sequence[Action] | np.ndarray, *, temperature: float | None = None
     ) -> np.ndarray:
@@ -107,7 +117,7 @@ class World:
     def __init__(
         self, config: WorldConfig, networks: Networks | None = None, *, name: str = ""
     ) -> None:
-        self.config, self.name = config, name
+        self.config, self.name = config, printable(name)
         self.place: Path | None = None  # where it was read from
         self.networks = networks or self.networks_type(config)
         self.fsq = self.networks.tokenizer.fsq

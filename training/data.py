@@ -10,7 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from datasets.catalog import DEFAULT_FPS
 from datasets.footage import Footage, stride_for, totals_between
+from datasets.simulators.gym import PREFIX
 from evaluation.heldout import knows_game
 from models.actions import Code, general_codes, nearest_code
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
@@ -106,7 +108,12 @@ def gather(footages: Sequence[Footage], settings: Settings, start: World | None)
         raise WorldletError(
             f"{len(footages)} footages need {len(footages)} ratios, not {len(ratios)}."
         )
-    strides = [stride_for(footage.fps, settings.fps) for footage in footages]
+    strides = [
+        1
+        if f.facts.game.startswith(PREFIX) and not settings.fps
+        else stride_for(f.fps, settings.fps or DEFAULT_FPS)
+        for f in footages
+    ]
     context = settings.context or (start.context_length if start else DynamicsConfig.context)
     labels = settings.labels and not settings.general
     data = TrainingSet(footages, strides, ratios, context, labels, seed=settings.seed)

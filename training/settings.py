@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from datasets.catalog import DEFAULT_FPS
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
 from models.dynamics import DynamicsConfig
 from models.tokenizer import PATCH, TokenizerConfig
@@ -51,7 +50,7 @@ class Settings:
     start: str | None = None  # the world to adapt
     labels: bool = True
     size: int | None = None  # of the frames
-    fps: float = DEFAULT_FPS
+    fps: float | None = None  # DEFAULT_FPS; an environment's recording keeps every step
     ratios: tuple[float, ...] | None = None  # one for each footage; all alike if left out
     seed: int = 0
     general: bool = False  # for any game: wide tokens, disguised frames, fixed actions, no own rate

@@ -8,10 +8,11 @@ import numpy as np
 
 from datasets.catalog import DEFAULT_FPS
 from datasets.footage import Footage, stride_for
+from datasets.importing import VERSION
 from datasets.importing.crop import Box, find_game
 from datasets.importing.options import DEFAULT_SIZE, ImportOptions
 from datasets.importing.pipeline import import_sources
-from datasets.importing.sources import Stored, open_sources
+from datasets.importing.sources import open_sources
 from datasets.rewrite import derived
 from utils.errors import WorldletError, whole_number
 from utils.files import stamp
@@ -35,7 +36,7 @@ class Preview(NamedTuple):
 
 
 def preview(path: Path) -> Preview:
-    (source,) = open_sources(path)
+    source = open_sources(path)[0]
     first = next(iter(source))
     shrink = min(1, _THUMBNAIL_SIDE / max(first.size))
     width, height = (max(1, round(side * shrink)) for side in first.size)
@@ -49,7 +50,7 @@ def preview(path: Path) -> Preview:
                 thumbnails.append(resize_frame(frame, height, width))
 
     found = find_game(frames())
-    box = Box(0, 0, *first.size) if isinstance(source, Stored) or not found else found
+    box = Box(0, 0, *first.size) if source.framed or not found else found
     return Preview(
         first.size, min(source.seconds or MAX_SECONDS, MAX_SECONDS), box, times, thumbnails
     )
@@ -83,7 +84,7 @@ def _imported(path: Path, options: ImportOptions, report: Report) -> Footage:
     def make(cache: Path) -> None:
         import_sources(open_sources(path), cache, options, report, most_frames=most)
 
-    cache = derived("uploads", (stamp(path), options), make)
+    cache = derived("uploads", (VERSION, stamp(path), options), make)
     footage = Footage(cache, name=path.name)
     if len(footage) / footage.fps > MAX_SECONDS - 1 or len(footage) == most:
         used = (

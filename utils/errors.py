@@ -6,11 +6,19 @@ from numbers import Real
 class WorldletError(ValueError):
     """A problem whose one-line message names the cause and says what to do."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 def quoted(value: object, limit: int = 60) -> str:
     """A user's value as it may stand in a message: on one line, and short."""
     text = repr(value if isinstance(value, (Real, type(None))) else str(value))
     return text if len(text) <= limit else f"{text[: limit - 2]}…{text[-1]}"
+
+
+def printable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which no text can be written with."""
+    return text.encode(errors="replace").decode()
 
 
 def cause(error: BaseException) -> str:

@@ -2,11 +2,15 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
+from utils.errors import printable
+
+_PLAIN_SECONDS = 30
 Report = Callable[[str, float | None], None]  # what is being done, and the share done if known
 
 
@@ -14,9 +18,9 @@ def silent(doing: str, share: float | None) -> None:
     """Reports to nobody."""
 
 
-def throttled(report: Report, seconds: float = 0.25) -> Report:
+def throttled(report: Report, seconds: float = 0.25, *, first: bool = True) -> Report:
     """Passes on a few reports a second, for where each is a message to another process."""
-    last = -math.inf
+    last = -math.inf if first else time.monotonic()
 
     def sometimes(doing: str, share: float | None) -> None:
         nonlocal last
@@ -27,9 +31,19 @@ def throttled(report: Report, seconds: float = 0.25) -> Report:
     return sometimes
 
 
+def _line(doing: str, share: float | None) -> None:
+    print(printable(doing) + ("" if share is None else f": {share:.0%}"), file=sys.stderr)
+
+
 @contextlib.contextmanager
 def progress_bars() -> Iterator[Report]:
-    """A bar on stderr for each job, with the time left. A job of under a second shows none."""
+    """A bar on stderr for each job, with the time left. A job of under a second shows none.
+
+    Where stderr is no terminal, a plain line now and then takes the bars' place.
+    """
+    if not sys.stderr.isatty():
+        yield throttled(_line, _PLAIN_SECONDS, first=False)
+        return
     bars: dict[str, tqdm] = {}
 
     def report(doing: str, share: float | None) -> None:
@@ -39,7 +53,7 @@ def progress_bars() -> Iterator[Report]:
             layout = "{desc}: {elapsed}" if share is None else "{l_bar}{bar}| {remaining} left"
             start = share or 0
             bars[doing] = tqdm(
-                desc=doing,
+                desc=printable(doing),
                 total=1,
                 initial=start,
                 bar_format=layout,

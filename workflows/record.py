@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from datasets.cache import Facts, write_cache
+from datasets.cache import MAX_SIDE, Facts, write_cache
 from datasets.opening import check_cache_name
-from datasets.simulators import SIMULATORS
+from datasets.simulators import SIMULATORS, Simulator
+from datasets.simulators.gym import PREFIX, GymGame
 from utils.environment import Driver, Environment, Restart, episodes, held_keys, sloppy
 from utils.errors import WorldletError, quoted, whole_number
+from utils.frames import resize_frame
 from utils.progress import Report, silent
 
+MIN_SIDE = 16
 MAX_SEED = 2**31 - 1  # Procgen's
 
 
@@ -22,33 +25,40 @@ def record(
     frames: int = 10_000,
     seed: int = 0,
     driver: str = "random",
+    size: int = 64,
     report: Report = silent,
 ) -> dict[str, Any]:
     """`score` in the summary is the mean reward of an episode."""
-    name = game.lower()
-    if name not in SIMULATORS:
+    name = game if game.startswith(PREFIX) else game.lower()
+    if name not in SIMULATORS and not name.startswith(PREFIX):
         raise WorldletError(
-            f"Cannot record {quoted(game)}. These games can be: {', '.join(SIMULATORS)}."
+            f"Cannot record {quoted(game)}. These games can be: {', '.join(SIMULATORS)}, and gym:ID."
         )
+    size = whole_number("size", size, MIN_SIDE, MAX_SIDE)
     frames, seed = (
         whole_number("The frame count", frames, 2),
         whole_number("seed", seed, 0, MAX_SEED),
     )
     check_cache_name(out)
-    simulator = SIMULATORS[name]
-    environment = simulator.make(seed)
-    drive = make_driver(driver, name, environment, seed)
+    environment: Environment
+    if name in SIMULATORS:
+        simulator = SIMULATORS[name]
+        environment = simulator.make(seed)
+    else:
+        environment = gym = GymGame(name.removeprefix(PREFIX), seed, size)
+        simulator = Simulator(lambda _: gym, frames + 1, (1,) * len(gym.actions), gym.fps)
+    drive = make_driver(driver, name, environment, seed, simulator)
     facts = Facts(simulator.fps, action_names=environment.actions, game=name)
     actions, rewards, ends = [], [], []
     with write_cache(out, facts) as cache:
         play = episodes(environment, simulator.episode_frames)
-        cache.add((step := next(play)).frame)
+        cache.add(resize_frame((step := next(play)).frame, size, size))
         for number in range(1, frames):
             actions.append(drive(step.frame, step.cut))
             step = play.send(actions[-1])
             if step.cut:
                 facts.cuts.append(number)
-            cache.add(step.frame)
+            cache.add(resize_frame(step.frame, size, size))
             rewards.append(step.reward)
             ends.append(step.cut and not isinstance(step, Restart))
             report(f"Recording {name}", number / frames)
@@ -63,19 +73,21 @@ def record(
     }
 
 
-def make_driver(kind: str, game: str, environment: Environment, seed: int) -> Driver:
-    if kind == "autopilot":
+def make_driver(
+    kind: str, game: str, environment: Environment, seed: int, simulator: Simulator | None = None
+) -> Driver:
+    """`kind` is random, scripted, autopilot, or the folder of a policy that `agent` wrote."""
+    simulator = simulator or SIMULATORS[game]
+    if kind not in ("random", "scripted"):
         from models.policy import Autopilot  # random keys need no torch
 
-        return Autopilot.for_game(game, seed)
+        if kind == "autopilot":
+            return Autopilot.for_game(game, seed)
+        return Autopilot.from_folder(Path(kind), environment.actions, seed)
     if kind == "scripted":
-        if not (script := SIMULATORS[game].script):
+        if not (script := simulator.script):
             scripted = ", ".join(name for name, each in SIMULATORS.items() if each.script)
             raise WorldletError(f"{game} has no scripted player. These have: {scripted}.")
-        return sloppy(lambda: script(environment), SIMULATORS[game].key_weights, seed)
-    if kind != "random":
-        raise WorldletError(
-            f"The driver must be random, scripted or autopilot, not {quoted(kind)}."
-        )
-    keys = held_keys(SIMULATORS[game].key_weights, seed)
+        return sloppy(lambda: script(environment), simulator.key_weights, seed)
+    keys = held_keys(simulator.key_weights, seed)
     return lambda frame, cut: next(keys)

@@ -43,7 +43,7 @@ def parse_script(text: object, actions: Sequence[str], seed: int = 0) -> Script 
         return Script((), len(actions), seed)
     known = {str(n): n for n in range(len(actions))} | {a.lower(): n for n, a in enumerate(actions)}
     runs = []
-    for item in filter(None, map(str.strip, re.split(r"[,;\n]", text))):
+    for item in filter(None, map(str.strip, re.split(r"[,;\n\r]", text))):
         match = _RUN.fullmatch(" ".join(item.split()))
         if not match or int(match["count"] or 1) < 1:
             raise WorldletError(

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,15 @@ def train(
     command: str = "",
     score_on: str | Path | None = None,
     began: float | None = None,
+    reading: dict[str, Any] | None = None,
+    say: Callable[[str], object] = lambda line: None,
     report: Report = silent,
 ) -> dict[str, Any] | None:
     """Returns the run's summary; under torchrun, only the first rank does.
 
     `began` is the `time.monotonic` from which `settings.minutes` count. `command` goes on the card.
     `score_on` is other footage to score on, in full, in the place of the held-out tenths.
+    `reading` has further options for `open_footage`. `say` gets lines for the user.
     """
     began = began or time.monotonic()
     with join_ranks() as ranks:
@@ -56,8 +59,12 @@ def train(
         if start:
             start.require("be trained further")
         footages = [
-            open_footage(s, size=settings.size, report=report).prepare(report) for s in sources
+            open_footage(s, size=settings.size, report=report, **reading or {}).prepare(report)
+            for s in sources
         ]
+        for footage in footages if ranks.leads else ():
+            if footage.facts.note:
+                say(f"note: {footage.facts.note}")
         data = gather(footages, settings, start)
         name, local_tokens = out.resolve().name, not folder.began_as_format_1
         world = first_world(data, settings, start, name, local_tokens=local_tokens)

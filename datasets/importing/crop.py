@@ -15,6 +15,7 @@ import numpy as np
 _CHANGED, _EDGE, _BLACK = 24, 10, 20  # of 255
 _LINES_PER_SIDE = 7
 _SMALLEST_SIDE = 16
+_TRAVEL = (0.02, 0.08)  # at most: in a bar, and in a window's chrome, where a counter may tick
 
 
 class Box(NamedTuple):
@@ -34,6 +35,7 @@ class _Beyond(NamedTuple):
     flat: bool  # one colour all the way to the picture's border
     deep: bool  # more than a line
     banded: bool  # a thin band lies on top of the rectangle, as a title bar does
+    travel: float  # the share of its length along which something moves
 
     @property
     def black(self) -> bool:
@@ -82,14 +84,23 @@ class _View(NamedTuple):
             elif far is not None and not _is_grey(near) and not _alike(near, far):
                 near = None  # a still stripe of the game, with the border further out
             flat = _main_colour(pixels, 0.995) is not None
-            yield _Beyond(near, flat, len(pixels) > depth, banded)
+            travel = 0 if near is None else _travel(pixels, motion, near)
+            yield _Beyond(near, flat, len(pixels) > depth, banded, travel)
+
+
+def _travel(pixels: np.ndarray, motion: np.ndarray, colour: np.ndarray) -> float:
+    """In the first strip of this colour, as of a player on a pavement."""
+    alike = _alike(pixels[3:, :: 1 + pixels.shape[1] // 64], colour).mean(axis=1) > 0.5
+    return float(motion[3 : 3 + np.r_[alike, False].argmin()].any(axis=0).mean())
 
 
 def _is_framed(top: _Beyond | None, *others: _Beyond | None) -> bool:
     """Whether chrome, or nothing, lies beyond the top, the bottom, the left and the right."""
     sides = [side for side in (top, *others) if side]
     enclosed = all(side and side.deep for side in others[1:])
-    if any(side.colour is None for side in sides):
+    if any(
+        side.colour is None or side.travel > _TRAVEL[enclosed and len(sides) > 2] for side in sides
+    ):
         return False
     some_colour = not all(side.black for side in sides if side.deep)
     for side in sides:

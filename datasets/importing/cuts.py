@@ -6,6 +6,7 @@ it has been shifted to match. A cut is a step whose novelty stands out from its 
 
 import itertools
 from array import array
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ _TOLERANCE = 14  # of 255
 _NEGLIGIBLE, _LEAST_NOVELTY = 0.004, 0.03
 _NEIGHBOURS, _STANDS_OUT = 5, 3.0
 _LEAP = 0.3
+_FLASH, _FLASH_NOVELTY = 4, 0.1  # it lasts this many changes at most, and covers this much at least
+_WIDEST_STRIP = 0.3
 _BLEND = 3  # pixels at the rim, where the game and its border run together
 _SAME = np.zeros(3)
 _NEAR = np.ones((3, 3), np.uint8)
@@ -39,6 +42,7 @@ class ShotFinder:
         self.count = 0
         self._sharp: np.ndarray | None = None
         self._last: _Frame | None = None
+        self._recent: deque[_Frame] = deque(maxlen=_FLASH + 1)
         self._shift: Shift = (0, 0)
         self._busiest = np.zeros((2, _SIDE))  # the most change seen in each column, and each row
         # Only frames that differ from the one before are scored, so repeats hide nothing.
@@ -50,11 +54,29 @@ class ShotFinder:
         sharp = resize_frame(frame, _SIDE, _SIDE)
         if self._sharp is not None and cv2.norm(sharp, self._sharp, cv2.NORM_INF) <= _TOLERANCE:
             return
-        pixels = cv2.GaussianBlur(sharp, (3, 3), 0)  # fine patterns flicker as they scroll
-        new = _Frame(pixels, cv2.erode(pixels, _NEAR), cv2.dilate(pixels, _NEAR))
+        new = _frame(cv2.GaussianBlur(sharp, (3, 3), 0))  # fine patterns flicker as they scroll
         self._changes.append(self.count - 1)
-        self._scores.extend([*self._novelty(self._last or new, new), *self._shift])
+        self._scores.extend([*self._judge(new), *self._shift])
         self._sharp, self._last = sharp, new
+        self._recent.append(new)
+
+    def _judge(self, new: _Frame) -> tuple[float, float]:
+        """The step's novelty, less what a recoloured strip or a flash accounts for."""
+        before, shift, recent = self._last or new, self._shift, self._scores[-4 * _FLASH :: 4]
+        found = self._novelty(before, new), self._shift
+        if found[0][0] > max(_LEAST_NOVELTY / 3, 2 * min(recent, default=0)):
+            if (mended := _without_strips(before.pixels, new.pixels)) is not None:
+                self._shift = shift
+                found = min(found, (self._novelty(_frame(mended), new), self._shift))
+            for back in range(1, len(self._recent)):
+                if min(recent[-back], found[0][0]) > _FLASH_NOVELTY:
+                    again = self._novelty(self._recent[-back - 1], new)
+                    if again[0] < found[0][0] / 6:  # the picture is back as it was
+                        for step in range(1, back + 1):
+                            self._scores[-4 * step] = self._scores[-4 * step + 1] = 0
+                        found = (0, 0), (0, 0)
+        self._shift = found[1]
+        return found[0]
 
     def cuts(self) -> list[int]:
         scores = np.array(self._scores).reshape(-1, 4)
@@ -114,6 +136,22 @@ class ShotFinder:
             if least < _NEGLIGIBLE:
                 break
         return least, unshifted
+
+
+def _frame(pixels: np.ndarray) -> _Frame:
+    return _Frame(pixels, cv2.erode(pixels, _NEAR), cv2.dilate(pixels, _NEAR))
+
+
+def _without_strips(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+    """`before`, with the rows or columns that only changed their colour taken from `after`."""
+    change = after.astype(np.int16) - before
+    for axis in (1, 0):
+        usual = np.sort(change, axis=axis).take([_SIDE // 2], axis=axis)
+        alike = (np.abs(change - usual).max(axis=-1) <= _TOLERANCE).mean(axis=axis, keepdims=True)
+        strips = (alike > 0.6) & (np.abs(usual).max(axis=-1) > _TOLERANCE)
+        if 0 < strips.mean() <= _WIDEST_STRIP:
+            return np.where(cv2.dilate(strips.view(np.uint8), _NEAR)[..., None], after, before)
+    return None
 
 
 def _leaps(shifts: np.ndarray) -> np.ndarray:

@@ -2,11 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 import math
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,12 +17,14 @@ import numpy as np
 from datasets.cache import MAX_SIDE
 from datasets.importing.crop import Box
 from datasets.importing.pictures import Picture, Source
+from datasets.importing.steps import NAMES
 from utils.errors import WorldletError, quoted, whole_number
 from utils.frames import resize_frame
 
 DEFAULT_SIZE = 64
 FITS = ("stretch", "pad", "crop")
 MAX_FPS = 1000
+_LONGEST_HOLD = 600  # seconds; a longer jump between frames is a fault in the timestamps
 _OVERSAMPLING = 4  # a decoder may shrink a picture to this many times the final size
 Place = int | float | str | None
 
@@ -35,17 +40,27 @@ class ImportOptions:
     fps: float | None = None
     start: Place = None
     end: Place = None
+    source_fps: float | None = None  # in the place of what the source states, or is assumed to have
+    actions: str | os.PathLike[str] | None = None  # a CSV file of keys
+    action_names: Sequence[str] | None = None  # or one text, with commas
+    array: Any = None  # which array is what: {"frames": "rgb"}, or texts such as "frames=rgb"
 
     def __post_init__(self) -> None:
         for name, most in (("size", MAX_SIDE), ("every", None)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, most))
-        if self.fps is not None and not (
-            isinstance(self.fps, int | float) and 0 < self.fps <= MAX_FPS
-        ):
+        for name in ("fps", "source_fps"):
+            rate = getattr(self, name)
+            if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) <= MAX_FPS):
+                raise WorldletError(
+                    f"{name} must be above 0 and at most {MAX_FPS}, not {quoted(rate)}."
+                )
+        if not isinstance(self.actions, str | os.PathLike | None):
             raise WorldletError(
-                f"fps must be above 0 and at most {MAX_FPS}, not {quoted(self.fps)}."
+                "actions must be the path of a CSV file. For arrays, use write_footage."
             )
+        object.__setattr__(self, "action_names", _names(self.action_names))
+        object.__setattr__(self, "array", _roles(self.array))
         if self.every and self.fps:
             raise WorldletError("Give either every or fps, not both.")
         if self.fit not in FITS:
@@ -53,6 +68,15 @@ class ImportOptions:
         if self.crop not in (None, "auto", "none"):
             object.__setattr__(self, "crop", _box(self.crop))
         _place("start", self.start), _place("end", self.end)
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "ImportOptions":
+        known = [field.name for field in dataclasses.fields(cls)]
+        if unknown := options.keys() - set(known):
+            raise WorldletError(
+                f"Unknown option {quoted(unknown.pop())}. There are {', '.join(known)}."
+            )
+        return cls(**options)
 
     def given(self) -> dict[str, Any]:
         plain = dataclasses.asdict(ImportOptions())
@@ -70,23 +94,34 @@ class ImportOptions:
 
     def thinned(self, pictures: Iterator[tuple[int, Picture]]) -> Iterator[tuple[int, Picture]]:
         """Every n-th picture, or the one on show at each tick of `fps`. None is converted here."""
-        if not self.fps:
-            yield from (item for n, item in enumerate(pictures) if n % (self.every or 1) == 0)
-            return
-        shown, began, ticks, gap = None, 0.0, 0, 1 / self.fps
-        for item in pictures:
-            if shown is None:
-                began = item[1].time
-            else:
-                # Timestamps are rounded, often to a millisecond, so a tick just before counts.
-                while began + ticks / self.fps < item[1].time - 0.0011:
-                    yield shown
-                    ticks += 1
-                gap = item[1].time - shown[1].time
-            shown = item
-        while shown and (not ticks or began + ticks / self.fps < shown[1].time + gap - 0.0021):
-            yield shown
+        if self.fps:
+            return resampled(pictures, self.fps, _LONGEST_HOLD)
+        return itertools.islice(pictures, 0, None, self.every)
+
+
+def resampled(
+    pictures: Iterator[tuple[int, Picture]], fps: float, longest_hold: float
+) -> Iterator[tuple[int, Picture]]:
+    """The picture on show at each tick, with the tick's time."""
+    shown, began, ticks, gap = None, 0.0, 0, 1 / fps
+
+    def until(end: float, number: int, picture: Picture) -> Iterator[tuple[int, Picture]]:
+        nonlocal ticks
+        while (time := began + ticks / fps) < min(end, picture.time + longest_hold):
+            yield number, picture._replace(time=time)
             ticks += 1
+        ticks = max(ticks, math.ceil((end - began) * fps))
+
+    for item in pictures:
+        if shown is None:
+            began = item[1].time
+        else:
+            # Timestamps are rounded, often to a millisecond, so a tick just before counts.
+            yield from until(item[1].time - 0.0011, *shown)
+            gap = item[1].time - shown[1].time
+        shown = item
+    if shown:
+        yield from until(max(shown[1].time + min(gap, 0.5) - 0.0021, began + 1e-9), *shown)
 
 
 class Framer:
@@ -117,6 +152,34 @@ class Framer:
             return np.ascontiguousarray(inner)
         spare = np.subtract(self._shape, self._inner)
         return np.pad(inner, [*zip(spare // 2, spare - spare // 2, strict=True), (0, 0)])
+
+
+def _names(given: Any) -> tuple[str, ...] | None:
+    names = given.split(",") if isinstance(given, str) else given
+    if names is None:
+        return None
+    if not isinstance(names, Sequence | np.ndarray) or not all(isinstance(n, str) for n in names):
+        raise WorldletError(f"action_names must be a list of names, not {quoted(given)}.")
+    return tuple(str(name).strip() for name in names)
+
+
+def _roles(given: Any) -> tuple[tuple[str, str], ...] | None:
+    items = (
+        given.items()
+        if isinstance(given, Mapping)
+        else [given]
+        if isinstance(given, str)
+        else given
+    )
+    try:
+        roles = dict(item.split("=", 1) if isinstance(item, str) else item for item in items or ())
+        if roles.keys() <= NAMES.keys():
+            return tuple(sorted(roles.items())) or None
+    except (TypeError, ValueError):
+        pass
+    raise WorldletError(
+        f"array must be ROLE=NAME, with a role of {', '.join(NAMES)}; not {quoted(given)}."
+    )
 
 
 def _box(value: Any) -> Box:

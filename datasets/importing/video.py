@@ -5,6 +5,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,47 @@ from av.video.reformatter import VideoReformatter
 
 from datasets.h5 import check_frame_size
 from datasets.importing.hdr import HLG, PQ, to_ordinary
-from datasets.importing.pictures import Picture, over_black
+from datasets.importing.pictures import Picture, Source, over_black
 from utils.errors import WorldletError, cause
 
+VIDEO_SUFFIXES = tuple(
+    f".{end}"
+    for end in [
+        "mp4",
+        "m4v",
+        "mov",
+        "mkv",
+        "webm",
+        "avi",
+        "gif",
+        "apng",
+        "flv",
+        "ts",
+        "mts",
+        "m2ts",
+        "mpg",
+        "mpeg",
+        "m2v",
+        "vob",
+        "ogv",
+        "wmv",
+        "asf",
+        "3gp",
+        "y4m",
+        "h264",
+        "264",
+        "h265",
+        "265",
+        "hevc",
+        "ivf",
+        "obu",
+        "mjpeg",
+        "mxf",
+        "nut",
+        "dv",
+        "rm",
+    ]
+)
 # Only containers that hold their own data: a playlist would make FFmpeg open other files and URLs.
 # Sound formats are here so that they can be refused as what they are.
 _CONTAINERS = (
@@ -24,50 +63,57 @@ _CONTAINERS = (
     "nut,dv,rm,yuv4mpegpipe,png_pipe,jpeg_pipe,wav,mp3,flac,aac,aiff"
 )
 _SCALING = 0x20 | 0x2000 | 0x40000  # swscale: area, full chroma and exact rounding
-_LONGEST_GAP = 60  # seconds; a longer jump between frames is a fault in the timestamps
 # Before PyAV 19, a tag that is not UTF-8 is an error unless this is asked for.
 _ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
+_MOST_SPOILT = 12  # frames; a keyframe may be many seconds away, and players show those too
+Turn = tuple[bool, bool, bool]
 _SAMPLED_IN_ORDER = 600  # frames; a longer video is sampled by seeking
 
 
-class Video:
-    def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name, self.warning = path, name, ""
+class Video(Source):
+    def __init__(self, path: Path, name: str, fps: float | None = None) -> None:
+        self.path, self.name = path, name
         with self._open() as (container, stream):
-            self.fps = float(stream.average_rate or stream.guessed_rate or 30)
-            self.seconds = _stated_seconds(container, stream)
+            # A raw stream has no container to state a rate, so FFmpeg calls it 25.
+            raw = container.format.flags & av.format.Flags.no_timestamps.value
+            own = stream.codec_context.framerate if raw else stream.average_rate
+            self._own_fps = float(own or stream.guessed_rate or 30)
+            self.fps, self._forced = fps or self._own_fps, bool(fps)
+            self._length = _stated_seconds(container, stream)
+            self.seconds = self._length and self._length * self._own_fps / self.fps
+            # These store frames in the order of decoding, and no time of showing.
+            self._clock = "dts" if container.format.name in ("avi", "asf") else "pts"
+            if others := len(_moving_streams(container)) - 1:
+                self.add_note(f"Read stream {stream.index} of {name}, and left out {others} more.")
             self._aspect = float(stream.sample_aspect_ratio or 1)
             coded = stream.codec_context
             check_frame_size(name, round(coded.width * self._aspect), coded.height)
 
     def __iter__(self) -> Iterator[Picture]:
-        done, end, fault = 0, 0.0, ""
+        done, end, damage = 0, 0.0, _Damage()
         with self._open() as (container, stream):
-            frames = _decode(container, stream)
-            if _is_unfinished_gif(self.path):  # its last frame is only partly there
-                frames, fault = (
-                    (frame for frame, _ in itertools.pairwise(frames)),
-                    "its end is missing",
-                )
-            try:
-                for picture, lasts in self._pictures(frames):
-                    done, end = done + 1, picture.time + lasts
-                    yield picture
-            except (av.FFmpegError, EOFError) as error:
-                fault = cause(error)
+            frames = _decode(container, stream, damage)
+            if unfinished := _is_unfinished_gif(self.path):  # its last frame is only partly there
+                frames = (frame for frame, _ in itertools.pairwise(frames))
+            for picture, lasts in self._pictures(frames):
+                done, end = done + 1, picture.time + lasts
+                yield picture
+        fault = "its end is missing" if unfinished else damage.at_end
         if not done:
             raise WorldletError(
                 f"{self.name} has no frame that can be decoded: {fault or 'it is cut short'}."
             )
-        if not fault and self.seconds and end < self.seconds - max(0.25, 4 / self.fps):
-            fault = f"it should last {self.seconds:.1f} s"
+        if not fault and not self._forced and end < (self._length or 0) - max(0.25, 4 / self.fps):
+            fault = f"it should last {self._length:.1f} s"
         if fault:
             self.warning = (
                 f"{self.name} breaks off after {end:.1f} s ({fault}). "
                 f"Only its first {done} frames are used."
             )
+        elif damage.frames:
+            self.warning = f"{self.name} is damaged in places; frames left out: {damage.frames}."
 
     def count(self) -> int:
         """Headers lack or misstate the number of frames, so this counts the packets."""
@@ -87,11 +133,11 @@ class Video:
                     max(1, round(frames / 32) if frames else 10),
                 )
             else:
-                places, length, gap = [frames / self.fps * n / 10 for n in range(10)], 17, 8
+                places, length, gap = [frames / self._own_fps * n / 10 for n in range(10)], 17, 8
             for place in places:
                 if place:
                     container.seek((container.start_time or 0) + int(place * av.time_base))
-                frames_there = _decode(container, stream)
+                frames_there = _decode(container, stream, _Damage())
                 first = list(itertools.islice(frames_there, 1))  # the keyframe before the place
                 began = (container.start_time or 0) / av.time_base
                 at = first[0].time - began if place and first and first[0].time else place
@@ -109,74 +155,103 @@ class Video:
             except (av.FFmpegError, OSError) as error:
                 raise WorldletError(f"{self.name} {_why_unreadable(self.path, error)}.") from error
             stack.callback(container.close)
-            streams = [
-                stream
-                for stream in container.streams.video
-                if not stream.disposition & av.stream.Disposition.attached_pic
-            ]
+            streams = _moving_streams(container)
             if not streams:
                 holds = "only sound" if container.streams.audio else "no video"
                 raise WorldletError(f"{self.name} holds {holds}.")
-            if streams[0].codec_context is None:
+            best = container.streams.best("video")
+            stream = best if best in streams else streams[0]
+            if stream.codec_context is None:
                 raise WorldletError(f"{self.name} uses a video codec that FFmpeg cannot decode.")
-            yield container, streams[0]
+            yield container, stream
 
     def _pictures(self, frames: Iterator[av.VideoFrame]) -> Iterator[tuple[Picture, float]]:
         """Each picture, and how many seconds it stays."""
-        reformatter, time, last, turn = VideoReformatter(), 0.0, None, None
-        for number, frame in enumerate(frames):
+        reformatter, time, last, turn, lasts = VideoReformatter(), 0.0, None, None, 0.0
+        for frame in frames:
             check_frame_size(self.name, frame.width, frame.height)
-            if number:
-                gap = -1 if last is None or frame.time is None else frame.time - last
-                time += gap if 0 < gap <= _LONGEST_GAP else 1 / self.fps
-            last, turn = frame.time, turn or _turn(frame)
+            ticks = None if self._forced else getattr(frame, self._clock)
+            now = None if ticks is None or not frame.time_base else float(ticks * frame.time_base)
+            # Where files were joined, the clock may go back.
+            time += now - last if now is not None and last is not None and now > last else lasts
+            last, turn = now, turn or _turn(frame)
             size = max(1, round(frame.width * self._aspect)), frame.height
-            rgb = functools.partial(_rgb, reformatter, frame, turn)
-            lasts = (
-                float(frame.duration * frame.time_base) if frame.duration and frame.time_base else 0
+            rgb = functools.partial(self._rgb, reformatter, frame, turn)
+            stated = frame.duration and frame.time_base and not self._forced
+            lasts = float(frame.duration * frame.time_base) if stated else 1 / self.fps  # type: ignore[operator]
+            yield Picture(time, size[::-1] if turn[0] else size, rgb), lasts
+
+    def _rgb(
+        self, reformatter: VideoReformatter, frame: Any, turn: Turn, size: tuple[int, int]
+    ) -> np.ndarray:
+        try:
+            return _rgb(
+                reformatter, _one_field(frame) if frame.interlaced_frame else frame, turn, size
             )
-            yield Picture(time, size[::-1] if turn[0] else size, rgb), lasts or 1 / self.fps
+        except av.FFmpegError as error:
+            raise WorldletError(
+                f"{self.name} has colours that FFmpeg cannot convert ({frame.format.name}, matrix "
+                f"{frame.colorspace}, curve {frame.color_trc}). Export it again as BT.709."
+            ) from error
 
 
-def _decode(container: Any, stream: Any) -> Iterator[av.VideoFrame]:
-    """Frames up to the first fault. Faults before the first frame are a late start, and skipped."""
+def _moving_streams(container: Any) -> list[Any]:
+    cover = av.stream.Disposition.attached_pic
+    return [stream for stream in container.streams.video if not stream.disposition & cover]
+
+
+@dataclass
+class _Damage:
+    frames: int = 0  # that were left out
+    at_end: str = ""  # the last fault, if nothing sound came after it
+
+
+def _decode(container: Any, stream: Any, damage: _Damage) -> Iterator[av.VideoFrame]:
+    """The sound frames. Faults before the first are only a late start."""
     decoder = stream.codec_context
     if {key.lower(): value for key, value in stream.metadata.items()}.get("alpha_mode") == "1":
         # FFmpeg's own VP8 and VP9 decoders drop the transparency.
         decoder = av.CodecContext.create("libvpx-vp9" if decoder.name == "vp9" else "libvpx", "r")
-    started = False
-    try:
-        for packet in container.demux(stream):
-            if packet.is_corrupt and started:
+    started, spoilt = False, 0  # frames that build on a damaged one, until the next keyframe
+
+    def packets() -> Iterator[Any]:
+        try:
+            yield from (packet for packet in container.demux(stream) if packet.size)
+        except (av.FFmpegError, EOFError) as error:
+            damage.at_end = cause(error)
+        yield None  # the decoder still holds a few frames
+
+    for packet in packets():
+        try:
+            if packet is not None and packet.is_corrupt:
                 raise EOFError("its data is damaged or incomplete")
-            try:
-                frames = decoder.decode(packet)
-            except av.InvalidDataError:
-                if started:
-                    raise
+            frames = decoder.decode(packet)
+        except (av.FFmpegError, EOFError) as error:
+            damage.frames, damage.at_end = damage.frames + started, cause(error)
+            spoilt = _MOST_SPOILT * started
+            continue
+        for frame in frames:
+            spoilt = _MOST_SPOILT if frame.is_corrupt else 0 if frame.key_frame else spoilt
+            if spoilt and started:
+                damage.frames, spoilt = damage.frames + 1, spoilt - 1
+                damage.at_end = damage.at_end or "a frame is damaged"
                 continue
-            for frame in frames:
-                if frame.is_corrupt and started:
-                    raise _Spoilt("a frame is damaged")
-                started = True
-                yield frame
-    except _Spoilt:
-        raise
-    except (av.FFmpegError, EOFError):
-        with contextlib.suppress(av.FFmpegError):  # the decoder still holds a few sound frames
-            for frame in itertools.takewhile(
-                lambda held: not held.is_corrupt, decoder.decode(None)
-            ):
-                frame.time_base = stream.time_base
-                yield frame
-        raise
+            started, frame.time_base = True, stream.time_base
+            damage.at_end = damage.at_end if packet is None else ""
+            yield frame
 
 
-class _Spoilt(EOFError):
-    """A frame came out damaged, so those that the decoder still holds are too."""
+def _one_field(frame: av.VideoFrame) -> Any:
+    """An interlaced frame weaves two moments together."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add_buffer(None, frame.width, frame.height, frame.format, None, frame.time_base)
+    graph.link_nodes(source, graph.add("field"), graph.add("buffersink")).configure()
+    graph.push(frame)
+    return graph.pull()
 
 
-def _turn(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+def _turn(frame: av.VideoFrame) -> Turn:
     """Whether to transpose, then mirror left-right, then top-bottom. PyAV applies none of it."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
@@ -186,7 +261,7 @@ def _turn(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
 
 
 def _rgb(
-    reformatter: VideoReformatter, frame: Any, turn: tuple[bool, bool, bool], size: tuple[int, int]
+    reformatter: VideoReformatter, frame: Any, turn: Turn, size: tuple[int, int]
 ) -> np.ndarray:
     transpose, mirror, flip = turn
     options: dict[str, Any] = {"interpolation": _SCALING, "threads": 1}

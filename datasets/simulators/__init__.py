@@ -36,7 +36,7 @@ class Simulator(NamedTuple):
     make: Callable[[int], Environment]  # from a seed
     episode_frames: int  # after so many the driver gives up, and starts another episode
     key_weights: tuple[float, ...]  # how often the random driver picks each action
-    fps: int = 15
+    fps: float = 15
     script: Callable[[Any], int] | None = None  # a good action, from the game's own state
 
 

@@ -144,7 +144,8 @@ def test_fit_and_crop_choose_the_pixels(tmp_path):
     path = write_video(tmp_path / "a.mp4", [frame] * 2)
     assert open_footage(path, fit="crop", size=32)[0].min() > 190
     assert open_footage(path, crop="310,10,100,50")[0].min() > 190
-    assert open_footage(path, crop=(0, 0, 290, 300))[0].max() < 10
+    with pytest.warns(FootageWarning, match="is black"):
+        assert open_footage(path, crop=(0, 0, 290, 300))[0].max() < 10
     assert open_footage(path)[0].mean() == pytest.approx(200 / 3, abs=2)
 
 

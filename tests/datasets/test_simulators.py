@@ -36,7 +36,8 @@ def test_crafter_walks_a_tile_a_step():
     pytest.importorskip("crafter")
     game = SIMULATORS["crafter"].make(0)
     before, after = game.reset(), game.step(game.actions.index("right")).frame
-    assert (before[:21, 7:63] == after[:21, :56]).mean() > 0.9 > (before == after).mean() - 0.1
+    moved, unmoved = ((before[:21, x : x + 56] == after[:21, :56]).mean() for x in (7, 0))
+    assert moved > 0.9 and moved > unmoved
 
 
 @pytest.mark.parametrize(("game", "package"), PACKAGES.items())

@@ -86,9 +86,10 @@ def test_a_world_comes_back_from_its_folder(world, tmp_path):
     assert np.array_equal(*(w.rollout(w.starts[0], KEYS, seed=1) for w in (world, again)))
 
 
-@pytest.mark.parametrize("name", ["paddles", "base"])
+@pytest.mark.parametrize("name", ["paddles", "camera"])
 def test_onnxruntime_gives_the_frames_that_torch_gives(name):
-    world, options = World.from_pretrained(name), onnxruntime.SessionOptions()
+    world = random_world() if name == "camera" else World.from_pretrained(name)
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(export_onnx(world), options)
     state, rng = world.start(world.starts[0]).state, np.random.default_rng(0)

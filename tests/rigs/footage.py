@@ -49,6 +49,19 @@ def numbers_of(frames):
     return frames[..., 0, 0, 0].astype(int) * 256 + frames[..., 0, 0, 1]
 
 
+def barred(count):
+    """Scrolling frames whose number stands in eight bars, so that it outlasts any codec."""
+    frames = np.stack(list(scrolling(count, speed=1)))
+    bits = np.arange(count)[:, None] >> np.arange(8) & 1
+    frames[:, -4:] = 255 * bits.repeat(8, axis=1)[:, None, :, None]
+    return frames
+
+
+def bars_of(frames):
+    step = frames.shape[2] // 8
+    return ((frames[:, -1, step // 2 :: step, 1] > 128) @ (1 << np.arange(8))).tolist()
+
+
 def in_window(frames, *, desktop=(40, 90, 130), title=(225, 225, 228), border=2):
     """A screen recording: the game in a window with a title, on a desktop with a ticking clock."""
     x, y, width, height = WINDOW

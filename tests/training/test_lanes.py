@@ -1,9 +1,12 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 from benchmarks.actions import scores
 from datasets import open_footage
 from models.actions import general_codes
+from tests.rigs.worlds import random_world
 from training.data import TrainingSet, study_motion
 from training.init import first_world
 from training.settings import Settings
@@ -31,16 +34,17 @@ def test_the_cars_actions_match_its_keys_far_better_than_optical_flow():
     assert ours > max(0.4, 1.5 * flow)
 
 
-def test_new_actions_start_out_as_the_likest_of_the_old(base_world, coinrun):
-    codes = {name: general_codes()[name] for name in ("none", "up", "right-fast")}
+def test_new_actions_start_out_as_the_likest_of_the_old(coinrun):
+    old, names = random_world(shape=(64, 64)), ["right", "none", "right"]
+    old.config = dataclasses.replace(old.config, codes=((0, 0, 0), (-2, 0, 1), (2, 0, 1)))
+    codes = {name: general_codes()[name] for name in ("right-fast", "none")}
     data = TrainingSet([coinrun], [1], [1], labels=False, codes=codes, camera=True)
-    world, names = first_world(data, Settings(), base_world, ""), ["up", "none", "right-fast"]
+    world, renamed = first_world(data, Settings(), old, ""), [0, 1, 0]
     assert world.actions == list(codes)
-    dreams = (
-        w.rollout(coinrun[:4], names, past_actions=names, temperature=0)
-        for w in (world, base_world)
+    assert np.array_equal(
+        world.rollout(coinrun[:4], renamed, past_actions=renamed, temperature=0),
+        old.rollout(coinrun[:4], names, past_actions=names, temperature=0),
     )
-    assert np.array_equal(*dreams)
 
 
 def test_a_format_1_start_gives_its_tokenizer_and_nothing_of_its_rules(coinrun_world, coinrun):

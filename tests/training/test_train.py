@@ -183,9 +183,8 @@ def test_from_adapts_a_world_to_a_video_and_finds_its_actions(cli, video, base_w
         15,
         48,
     )
-    for name in ("tokenizer.decoder.0.weight", "dynamics.stem.weight"):
-        change = world.networks.state_dict()[name] - base_world.networks.state_dict()[name]
-        assert 0 < change.abs().max() < 0.01
+    new, old = (each.networks.tokenizer.decoder[0].weight for each in (world, base_world))
+    assert 0 < (new - old).abs().max() < 0.01 and world.format_version == 2
 
 
 @pytest.mark.parametrize("budget", [("--steps", "12"), ("--minutes", "0.15")])

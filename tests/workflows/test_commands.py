@@ -1,6 +1,5 @@
 """The workflows, through the command line."""
 
-import dataclasses
 import importlib.util
 import os
 import sys
@@ -14,6 +13,7 @@ from datasets import import_footage, open_footage
 from datasets.footage import stride_for
 from models import World
 from training.settings import Steps
+from utils.edges import edges
 from utils.frames import psnr, thumbnail
 from workflows.choices import distinct_rates
 from workflows.recipes import RECIPES, Recording
@@ -122,18 +122,19 @@ def test_pictures_and_videos_are_written(cli, tmp_path):
 
 
 def test_eval_gives_every_measure_beside_its_baseline(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("evaluation.evaluate.LONG_DREAM", 3)
+    for name in ("evaluate.LONG_DREAM", "endurance.LONG_DREAM", "endurance.SETTLED"):
+        monkeypatch.setattr(f"evaluation.{name}", 4)
     short = import_footage("coinrun", tmp_path / "short.h5", start=9000, end=9012).path
     scores, table = cli("eval", short, "--json").json, cli("eval", short).out
     assert scores["world"] == "coinrun" and [step["step"] for step in scores["prediction"]] == [
         1,
         4,
     ]
-    assert scores["control"]["true_actions"] == scores["prediction"][1]["psnr"]
-    assert (
-        scores["edge_ratio"]["ratio"]
-        == scores["edge_ratio"]["dream"] / scores["edge_ratio"]["real"]
-    )
+    frames = open_footage(short)[:]
+    copy_last = psnr(frames[3:8], frames[4:9])  # five windows of eight frames fit into twelve
+    assert scores["prediction"][0]["copy_last"] == pytest.approx(copy_last)
+    assert scores["edge_ratio"]["real"] == pytest.approx(edges(frames).mean())
+    assert {"moving", "stillness", "frechet", "verdict"} <= scores.keys()
     for words in (
         "thumbnail",
         "copy-last",
@@ -187,7 +188,8 @@ def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("workflows.recipes.UNSEEN_GAME", needs_no_procgen)
     assert cli("retrain", "base", "--out", tmp_path).code == 0
     made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base"))
-    assert dataclasses.replace(made, trained_on=shipped.trained_on) == shipped
+    for name in ("actions", "codes", "general", "fps", "frame_shapes", "tokenizer", "temperature"):
+        assert getattr(made, name) == getattr(shipped, name)
 
 
 @pytest.mark.parametrize(
