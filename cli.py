@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from utils.errors import WorldletError, printable
-from utils.progress import Report, progress_bars
+from utils.progress import Report, progress_bars, say
 
 Outcome = tuple[dict[str, Any], str]  # for --json, and for people
 _READING = ("actions", "action_names", "array", "source_fps")
@@ -25,7 +25,7 @@ _STARTED = time.monotonic()
 def serve(args: argparse.Namespace, report: Report) -> None:
     from ui.server import launch
 
-    launch()
+    launch(worlds=args.world, footage=args.footage, share=args.share)
 
 
 def import_(args: argparse.Namespace, report: Report) -> Outcome:
@@ -95,14 +95,16 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     command = shlex.join(["python", "cli.py", *words])
     options = _picked(args, "resume", "began") | {"reading": _picked(args, *_READING)}
     return _trained(
-        flow.train(args.footage, args.out, settings, command=command, report=report, **options)
+        flow.train(
+            args.footage, args.out, settings, command=command, say=say, report=report, **options
+        )
     )
 
 
 def retrain(args: argparse.Namespace, report: Report) -> Outcome | None:
     from workflows import recipes
 
-    summary = recipes.retrain(args.world, args.out, report)
+    summary = recipes.retrain(args.world, args.out, report, say)
     if summary and "scores" not in summary:
         return summary, f"Wrote {summary['out']}, after {summary['seconds'] / 60:.1f} minutes."
     return _trained(summary)
@@ -113,9 +115,37 @@ def eval_(args: argparse.Namespace, report: Report) -> Outcome:
     from evaluation.evaluate import Effort, evaluate
     from workflows.choices import open_pair
 
-    world, footage = open_pair(args.footage, args.world, report)
+    if len(args.world) > 1:
+        raise WorldletError("eval scores one world. For several: compare FOOTAGE WORLD WORLD")
+    world, footage = open_pair(args.footage, next(iter(args.world), None), report)
     scores = evaluate(world, footage, Effort.fitting(world), report)
     return scores, score_table(scores)
+
+
+def compare(args: argparse.Namespace, report: Report) -> Outcome:
+    from evaluation.card import comparison_table
+    from workflows import compare as flow
+
+    summary = flow.compare(args.footage, args.worlds, args.out, report)
+    written = f"\nWrote {args.out}." if args.out else ""
+    return summary, comparison_table(summary["scores"]) + written
+
+
+def agent(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows.small_models import train_agent
+
+    facts = train_agent(args.world, args.out, args.minutes, args.seed, report)
+    rewards = ", ".join(f"{reward:.2f}" for reward in facts["dreamed_reward"])
+    return facts, f"Wrote {args.out}. Dreamed reward in 100 steps, as it learned: {rewards}."
+
+
+def export(args: argparse.Namespace, report: Report) -> Outcome:
+    from workflows import site
+
+    summary = site.export(args.world, args.out)
+    serving = shlex.join(["python", "-m", "http.server", "-d", str(args.out)])
+    size = sum(summary["files"].values()) / 1e6
+    return summary, f"Wrote {args.out}, {size:.1f} MB. To play it: {serving}"
 
 
 def record(args: argparse.Namespace, report: Report) -> Outcome:
@@ -140,6 +170,10 @@ def push(args: argparse.Namespace, report: Report) -> Outcome:
 def deploy(args: argparse.Namespace, report: Report) -> Outcome:
     from workflows import publish
 
+    if args.static:
+        return _published(
+            publish.deploy_static(args.space, args.static, **_picked(args, "private", "dry_run"))
+        )
     return _published(publish.deploy(args.space, **_picked(args, "hardware", "private", "dry_run")))
 
 
@@ -221,7 +255,11 @@ def build_parser() -> argparse.ArgumentParser:
             help="the footage's true rate, if it states none or a wrong one",
         )
 
-    command(serve, "open the page, and the API")
+    add = command(serve, "open the page, and the API")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add("--world", **several, help="also offer these worlds")
+    add("--footage", **several, help="also offer this footage")
+    add("--share", action="store_true", help="also give a public link, through Gradio")
 
     add = command(import_, "turn footage into a cache", footage=True)
     add("out", type=Path, metavar="OUT.h5")
@@ -259,7 +297,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--minutes", type=float, help="the whole run's time (default: 5)")
     add("--steps", type=int, help="instead: the steps of all stages together; exactly repeatable")
     add("--from", dest="start", metavar="WORLD", help="adapt this world")
-    add("--resume", action="store_true", help="go on with the run in DIR")
+    add(
+        "--resume",
+        action="store_true",
+        help="go on with the run in DIR; a finished one takes more --minutes",
+    )
     add("--no-labels", dest="labels", action="store_false", help="ignore recorded keys")
     add("--size", type=int, help="side of the frames (default: a cache's own; 64 for a video)")
     add("--fps", type=float, help="steps per second of play (default: 15; every step of gym:ID)")
@@ -283,7 +325,21 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, metavar="DIR")
 
     add = command(eval_, "score a world on held-out frames, beside baselines", footage=True)
-    add("--world", help=world_help)
+    add("--world", action="append", default=[], help=world_help)
+
+    add = command(compare, "score several worlds on the same held-out frames", footage=True)
+    add("worlds", nargs="+", metavar="WORLD")
+    add("--out", type=Path, help="also film them side by side: .mp4 or .gif")
+
+    add = command(agent, "train a player inside a world's dream, by PPO")
+    add("world", metavar="WORLD")
+    add("--out", type=Path, required=True, metavar="FOLDER", help="for record --driver")
+    add("--minutes", type=float, default=5, help="default: 5")
+    add("--seed", type=int, default=0)
+
+    add = command(export, "write a static site that plays a world in the browser")
+    add("world", metavar="WORLD")
+    add("--out", type=Path, required=True, metavar="FOLDER")
 
     add = command(record, "play a game, and keep its frames, keys, rewards and ends")
     add("game", metavar="GAME", help="a built-in game, or gym:ID for a Gymnasium environment")
@@ -304,6 +360,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_to_deploy = command(deploy, "upload the app to a Space")
     add_to_deploy("space", metavar="SPACE", help="OWNER/NAME")
     add_to_deploy("--hardware", default="zero-a10g", help="such as cpu-basic (default: ZeroGPU)")
+    add_to_deploy("--static", metavar="WORLD", help="only this world's player, as a static Space")
     for add in (add_to_push, add_to_deploy):
         add("--private", action="store_true", help="if it is new, make it private")
         add("--dry-run", action="store_true", help="list the files, and send nothing")

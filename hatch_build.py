@@ -9,7 +9,8 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PACKAGES = ("utils", "datasets", "models", "evaluation", "training", "workflows", "ui")
-FILES = ("app.py", "cli.py", "requirements.txt", "README.md", "LICENSE")  # `deploy` uploads these
+# `deploy` uploads these
+FILES = ("app.py", "cli.py", "requirements.txt", "README.md", "LICENSE", "docs/how-it-works.md")
 OUR_IMPORT = re.compile(rf"^(\s*from )((?:{'|'.join(PACKAGES)})\b[\w.]* import )", re.MULTILINE)
 
 
@@ -22,7 +23,8 @@ class UnderOneName(BuildHookInterface):
             litter = shutil.ignore_patterns("__pycache__", ".*")
             shutil.copytree(Path(self.root, name), self._copy / name, ignore=litter)
         for name in FILES:
-            shutil.copy(Path(self.root, name), self._copy)
+            (self._copy / name).parent.mkdir(exist_ok=True)
+            shutil.copy(Path(self.root, name), self._copy / name)
         for path in self._copy.rglob("*.py"):
             path.write_bytes(OUR_IMPORT.sub(r"\1worldlet.\2", path.read_bytes().decode()).encode())
         (self._copy / "__init__.py").touch()

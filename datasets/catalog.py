@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,11 +59,27 @@ TINYWORLDS = {
     ]
 }
 
+_added: dict[str, Game] = {}
+
 
 def games() -> dict[str, Game]:
     """The built-in games, then TinyWorlds' or, in their place, those of WORLDLET_DATA_REPO."""
     repo = os.environ.get("WORLDLET_DATA_REPO", "").strip()
-    return BUILT_IN | (TINYWORLDS if repo in ("", TINYWORLDS_REPO) else _owners_games(repo))
+    others = TINYWORLDS if repo in ("", TINYWORLDS_REPO) else _owners_games(repo)
+    return BUILT_IN | _added | others
+
+
+def add_game(title: str, cache: Path) -> None:
+    """Lets a cache be asked for by name, in this process."""
+    name = free_name(title, {*BUILT_IN, *TINYWORLDS, *_added})
+    _added[name] = Game(name, title, "folder", cache)
+
+
+def free_name(title: str, taken: Container[str]) -> str:
+    name = re.sub(r"[^\w.-]+", "_", title.lower())
+    while name in taken:
+        name = f"my_{name}"
+    return name
 
 
 def find_game(name: object) -> Game:
@@ -92,10 +108,8 @@ def _owners_games(repo: str) -> dict[str, Game]:
         stem = re.sub(r"_frames$", "", Path(file.name).stem, flags=re.IGNORECASE)
         if stem.startswith("."):
             continue
-        name = wanted = re.sub(r"[^\w.-]+", "_", stem.lower())
-        while name in BUILT_IN or name in found:
-            name = f"my_{name}"
-        title = stem.replace("_", " ").title() if name == wanted else name
+        name = free_name(stem, {*BUILT_IN, *found})
+        title = stem.replace("_", " ").title() if name == free_name(stem, ()) else name
         row = TINYWORLDS.get(name) or Game(name, title, "", file)
         source = "folder" if isinstance(file, Path) else "hub"
         found[name] = dataclasses.replace(row, source=source, file=file, source_fps=None)

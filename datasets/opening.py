@@ -94,7 +94,7 @@ def write_footage(
 
 
 def _in_memory(given: dict[str, Any], options: ImportOptions) -> Source:
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for key, values in given.items():
         try:
             arrays |= {} if values is None else {key: Array.of(values)}

@@ -25,11 +25,13 @@ _MARGIN = 3  # frames on each side of a clip, for a cut to stand out from
 _SLAB_BYTES = 2**24  # where the chunks suggest no length
 
 
-def derived(kind: str, key: object, make: Callable[[Path], None]) -> Path:
+def derived(
+    kind: str, key: object, make: Callable[[Path], None], waiting: Callable[[], object] = bool
+) -> Path:
     """The cache that `make` writes for `key`: made on first use, once, however many ask."""
     path = cache_dir(kind) / f"{digest(FORMAT_VERSION, key)}.h5"
     if not path.exists():
-        with sole_maker(path):
+        with sole_maker(path, waiting):
             if not path.exists():
                 make(path)
     return path

@@ -5,6 +5,7 @@ read in the server would stall every other visitor, and every fork.
 """
 
 import functools
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +14,31 @@ from datasets.footage import Footage
 from datasets.h5 import frames_of, open_hdf5, read_facts
 from datasets.rewrite import copy_frames, derived, slab_of
 from utils.errors import WorldletError
-from utils.hub import HubFile, NoRanges, RangeReader, download
+from utils.hub import HubFile, NoAnswer, NoRanges, RangeReader, download_here, fetch_apart
 from utils.progress import Report, silent
-from utils.subprocesses import run_apart
+
+_unanswered: dict[HubFile, float] = {}  # when
 
 
 def fetch_slab(game: Game, report: Report = silent) -> Footage:
     """Kept on disk, so only a game's first use needs the Hub."""
 
+    file, asked = game.file, time.monotonic()
+    assert isinstance(file, HubFile)
+
     def make(path: Path) -> None:
-        report(f"Downloading {game.name}", 0)
-        assert isinstance(game.file, HubFile)
-        work = functools.partial(_write_slab, game.file, game.name, game.skip, path)
-        run_apart(
-            work, report, stopped=f"Cannot fetch {game.name}: the download was stopped. Try again."
-        )
+        if _unanswered.get(file, asked) > asked:  # to the one that this call has waited for
+            raise NoAnswer(game.name)
+        work = functools.partial(_write_slab, file, game.name, game.skip, path)
+        try:
+            fetch_apart(work, game.name, file.repo, report)
+        except NoAnswer:
+            _unanswered[file] = time.monotonic()
+            raise
 
     try:
-        return Footage(derived("slabs", (game.file, game.skip), make), name=game.name)
+        waiting = functools.partial(report, f"Downloading {game.name}", None)
+        return Footage(derived("slabs", (file, game.skip), make, waiting), name=game.name)
     except WorldletError as error:
         if str(error).startswith("Cannot write"):  # a child's errors come back as mere text
             raise WorldletError(f"Cannot keep {game.name}. {error}") from error
@@ -40,7 +48,7 @@ def fetch_slab(game: Game, report: Report = silent) -> Footage:
 def _write_slab(file: HubFile, name: str, skip: int, path: Path, report: Report) -> None:
     fetched, expected = 0, 0.0
 
-    def on_block(size: int) -> None:
+    def on_bytes(size: int) -> None:
         nonlocal fetched
         fetched += size
         report(f"Downloading {name}", min(fetched / expected, 0.99) if expected else 0)
@@ -59,7 +67,7 @@ def _write_slab(file: HubFile, name: str, skip: int, path: Path, report: Report)
             copy_frames(frames, slab, facts, path, name, report)
 
     try:
-        reader = RangeReader(file, name, on_block)
+        reader = RangeReader(file, name, on_bytes)
         copy(reader, reader.size)
     except NoRanges:
-        copy(download(file, name, report), 0)
+        copy(download_here(file, name, report), 0)

@@ -11,10 +11,7 @@ from models.world import World
 
 def score_table(scores: Scores) -> str:
     """Markdown that also reads well in a terminal."""
-    rows = [("measure", "world", "baseline"), *score_rows(scores)]
-    widths = [max(len(row[column]) for row in rows) for column in range(3)]
-    rows.insert(1, ("-" * widths[0], "-" * widths[1], "-" * widths[2]))
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    lines = _aligned([("measure", "world", "baseline"), *score_rows(scores)])
     first, stop = scores["frames"]
     seen = "never trained on" if scores["held_out"] else "and it may have trained on these frames"
     method = f"Frames {first} to {stop - 1}, {seen}; {scores['windows']} windows."
@@ -24,6 +21,33 @@ def score_table(scores: Scores) -> str:
         method += " The world has never seen this game."
     said = ["", scores["verdict"]["text"]] if "verdict" in scores else []
     return "\n".join([*lines, "", method, *said])
+
+
+def comparison_table(all_scores: Sequence[Scores]) -> str:
+    """A column for each world, with its own baseline where those differ."""
+    found = [{name: rest for name, *rest in score_rows(scores)} for scores in all_scores]
+    rows = [("measure", *(scores["world"] for scores in all_scores), "baseline")]
+    for name in dict.fromkeys(name for each in found for name in each):
+        baselines = [each[name][1] for each in found if name in each]
+        shown = baselines[0] if len(set(baselines)) == 1 else "; ".join(baselines)
+        rows.append((name, *(each.get(name, "-")[0] for each in found), shown))
+    first, stop = all_scores[0]["frames"]
+    lines = [
+        *_aligned(rows),
+        "",
+        f"The same {all_scores[0]['windows']} windows of frames {first} to {stop - 1}.",
+    ]
+    for scores in all_scores:
+        caveats = " It may have trained on these frames." * (not scores["held_out"])
+        caveats += " Its actions are inferred." * (scores["actions"] == "inferred")
+        lines.append(f"{scores['world']}: {scores['verdict']['text']}{caveats}")
+    return "\n".join(lines)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
 
 
 def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:

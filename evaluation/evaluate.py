@@ -60,27 +60,29 @@ def evaluate(
     report: Report = silent,
     *,
     part: range | None = None,
+    stride: int | None = None,
+    context: int = 0,
 ) -> Scores:
     """A measure that the footage is too short for is None, or is left out of `prediction`.
 
-    To compare worlds, give them the same `part` of the footage.
+    To compare worlds, give them the same `part` of the footage and `stride`, and as `context` the
+    longest of theirs. Then they dream the very same frames.
     """
     world.require("dream")
     effort = effort or Effort(probes=True)
-    part, stride = part or scoring_part(world, footage), step_stride(world, footage)
-    steps = (footage.longest_shot(part) - 1) // stride + 1 - world.context_length
+    part, stride = part or scoring_part(world, footage), stride or step_stride(world, footage)
+    context = max(context, world.context_length)
+    steps = (footage.longest_shot(part) - 1) // stride + 1 - context
     if steps < 1:
         raise WorldletError(
-            f"{footage.name} is too short to score: that takes {world.context_length * stride + 1} "
+            f"{footage.name} is too short to score: that takes {context * stride + 1} "
             f"held-out frames without a cut, and it has {footage.longest_shot(part)}."
         )
-    length = world.context_length + max(
-        step for step in STEPS if step <= min(steps, effort.last_step)
-    )
+    length = context + max(step for step in STEPS if step <= min(steps, effort.last_step))
     starts = _spread(
         footage.clip_starts(part, (length - 1) * stride + 1, moving=True), effort.windows
     )
-    windows = starts[:, None] + np.arange(length) * stride
+    windows = starts[:, None] + np.arange(context - world.context_length, length) * stride
     stills = world.fit(
         footage[_spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
     )

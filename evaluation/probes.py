@@ -121,7 +121,7 @@ def _share(events: np.ndarray) -> float | None:
 
 
 def _blobs(frame: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
-    """[blobs, 5], the largest first: the middle's x and y, the top row, the width and the height."""
+    """[blobs, 5], the largest first: the middle's x and y, the top row, width and height."""
     mask = cv2.inRange(frame, np.subtract(colour, _TINT), np.add(colour, _TINT))
     _, _, boxes, middles = cv2.connectedComponentsWithStats(mask)
     return np.c_[middles, boxes[:, 1:4]][1:][np.argsort(-boxes[1:, 4])]

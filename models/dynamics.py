@@ -62,6 +62,7 @@ class Prediction(NamedTuple):
     end_N: Tensor
     sources_N3HW: Tensor | None = None
     candidates_NS3HW: Tensor | None = None  # the pictures that the sources stand for
+    known_N1HW: Tensor | None = None  # where the map had the scenery
 
 
 def step(
@@ -77,7 +78,7 @@ def step(
     state, prediction = advance(dynamics, tokenizer, state, action_N, shift, noise_NLDHW)
     frame = state.frame_N3HW if dynamics.compositor else tokenizer.decode(state.values_NTDHW[:, -1])
     rewards = torch.tensor(dynamics.config.rewards).to(frame.device)
-    end = (prediction.end_N > 0) & dynamics.config.ends
+    end = prediction.end_N > (0 if dynamics.config.ends else torch.inf)
     return state, frame, rewards[prediction.reward_NR.argmax(dim=1)], end
 
 
@@ -109,7 +110,9 @@ def advance(
         with torch.no_grad():
             candidates = torch.stack([frame, moved, tokenizer.decode(values)], dim=1)
         sources = dynamics.compositor(features, candidates, known)
-        prediction = prediction._replace(sources_N3HW=sources, candidates_NS3HW=candidates)
+        prediction = prediction._replace(
+            sources_N3HW=sources, candidates_NS3HW=candidates, known_N1HW=known
+        )
         with torch.no_grad():
             source = sources.max(dim=1, keepdim=True).indices
             frame = frame.where(source == KEEP, moved.where(source == MOVE, candidates[:, DRAW]))
@@ -217,7 +220,7 @@ class Dynamics(nn.Module):
         actions_NT: Tensor,
         shifts_NT2: Tensor,
     ) -> tuple[Tensor, Prediction]:
-        """Features on the grid of tokens, and the logits. `moved` are the tokens after the shift."""
+        """Features on the grid of tokens, and the logits. `moved`: the tokens after the shift."""
         last = values_NTDHW[:, -1]
         changes = (values_NTDHW[:, 1:] - values_NTDHW[:, :-1]).flatten(1, 2)
         known = F.avg_pool2d(known_N1HW, PATCH) if self.camera else torch.ones_like(last[:, :1])

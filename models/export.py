@@ -1,19 +1,25 @@
 """The step as a graph that needs no Python: for `torch.export`, and as ONNX."""
 
-import logging
+import io
+import threading
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.dynamics import State, step
+from models.policy import HIDDEN, SIDE, Policy
 from models.world import World
 from utils.errors import WorldletError
 
 STATE = tuple(name.partition("_")[0] for name in State._fields)
 INPUTS = (*STATE, "action", "noise")
 OUTPUTS = (*(f"next_{name}" for name in STATE), "picture", "reward", "end")
+_exporting = threading.Lock()  # the exporter keeps its settings in globals
 
 
 class FlatStep(nn.Module):
@@ -37,7 +43,7 @@ def check_exportable(world: World) -> None:
     if world.format_version != 2:
         raise WorldletError(
             f"Only a world of format 2 can be exported, and {world.name} is none. To make one of a "
-            f"format-1 world: python cli.py train FOOTAGE --from {world.name} --out NEW"
+            f"format-1 world: python cli.py train FOOTAGE --from WORLD --out NEW"
         )
 
 
@@ -57,11 +63,46 @@ def export_program(world: World) -> torch.export.ExportedProgram:
 
 
 def export_onnx(world: World) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about torch's own insides
-        program = torch.onnx.export(
-            export_program(world), input_names=INPUTS, output_names=OUTPUTS, verbose=False
+    return _to_onnx(FlatStep(world), example_inputs(world), INPUTS, OUTPUTS)
+
+
+class _FlatPolicy(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(
+        self, picture_NHW3: Tensor, last_N: Tensor, hidden_NH: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        small = F.avg_pool2d(
+            picture_NHW3.permute(0, 3, 1, 2).float(), int(picture_NHW3.shape[1]) // SIDE
         )
-    assert program
-    return bytes(program.model_proto.SerializeToString())
+        frames = small.permute(0, 2, 3, 1)[None]
+        logits, _, hidden = self.policy(frames, last_N[None], torch.ones(1, 1), hidden_NH)
+        return logits[0], hidden
+
+
+def export_policy(policy: Policy, height: int, width: int) -> bytes:
+    inputs = torch.zeros(1, height, width, 3).byte(), torch.zeros(1).long(), torch.zeros(1, HIDDEN)
+    return _to_onnx(
+        _FlatPolicy(policy), inputs, ("picture", "last", "hidden"), ("logits", "next_hidden")
+    )
+
+
+def _to_onnx(
+    model: nn.Module, inputs: tuple[Tensor, ...], names: Sequence[str], outputs: Sequence[str]
+) -> bytes:
+    """By tracing, which takes about a second, and so is done before a visitor has pressed Play."""
+    file: Any = io.BytesIO()
+    with _exporting, torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that shapes become constants, as they are meant to
+        torch.onnx.export(
+            model,
+            inputs,
+            file,
+            input_names=names,
+            output_names=outputs,
+            opset_version=18,
+            dynamo=False,
+        )
+    return file.getvalue()

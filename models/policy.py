@@ -1,20 +1,25 @@
 """The autopilot: a small recurrent policy that plays from the picture."""
 
 import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from models.layers import one_hot, zeroed
-from models.storage import read_weights
+from models.storage import WEIGHTS, read_weights
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
 from utils.frames import resize_frames
 from utils.pixels import to_floats
 
 SHIPPED = ASSETS / "autopilots"
+AGENT = "agent.json"
 SIDE, HIDDEN = 32, 64
 _THINGS = 8
 
@@ -35,7 +40,7 @@ class Policy(nn.Module):
         self, frames_TNHW3: Tensor, last_actions_TN: Tensor, masks_TN: Tensor, hidden_NH: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Logits, values and the next hidden state. A mask of 0 begins an episode, and forgets."""
-        things = F.relu(self.colours(to_floats(frames_TNHW3).movedim(-3, -1)) * 2)
+        things = F.relu(self.colours(to_floats(frames_TNHW3).permute(0, 1, 3, 4, 2)) * 2)
         profiles = torch.stack([things.amax(dim=2), things.amax(dim=3)], dim=2)
         profiles = profiles - profiles.mean(dim=3, keepdim=True)
         last = one_hot(last_actions_TN.flatten()[:, None], self.actions).view(*masks_TN.shape, -1)
@@ -66,7 +71,24 @@ class Autopilot:
                 f"{quoted(game)} has no autopilot. {' and '.join(autopilot_games())} have one, "
                 "and any game can be recorded with --driver random."
             )
-        return cls(_shipped(game), seed)
+        return cls(shipped_policy(game), seed)
+
+    @classmethod
+    def from_folder(cls, folder: Path, actions: Sequence[str], seed: int = 0) -> "Autopilot":
+        """One that `agent` wrote, for a game with these actions."""
+        try:
+            known = json.loads((folder / AGENT).read_bytes())["actions"]
+            policy = read_weights(folder / WEIGHTS, lambda: Policy(len(known)))
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError):
+            raise WorldletError(
+                f"The driver must be random, scripted, autopilot or a folder that `agent` wrote, "
+                f"not {quoted(folder)}."
+            ) from None
+        if known != list(actions):
+            raise WorldletError(
+                f"{folder.name} plays {quoted(known)}, and this game has {', '.join(actions)}."
+            )
+        return cls(policy, seed)
 
     @torch.inference_mode()
     def __call__(self, frame: np.ndarray, cut: bool = False) -> int:
@@ -81,5 +103,5 @@ def autopilot_games() -> list[str]:
 
 
 @functools.cache
-def _shipped(game: str) -> Policy:
+def shipped_policy(game: str) -> Policy:
     return read_weights(SHIPPED / f"{game}.safetensors", Policy)

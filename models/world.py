@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from models.actions import Action, KeyReader, action_indices, assign_keys, nearest_code
 from models.config import WorldConfig, check_temperature
-from models.dynamics import Dynamics, State, first_state, gumbel_noise, step
+from models.dynamics import DRAW, KEEP, Dynamics, State, advance, first_state, gumbel_noise, step
 from models.motion import camera_shifts, measure_motion
 from models.tokenizer import PATCH, Tokenizer
 from utils.devices import autocast, choose_device
@@ -21,6 +21,7 @@ from utils.errors import WorldletError, printable, whole_number
 from utils.frames import resize_frames
 from utils.pixels import to_bytes, to_floats
 
+ADDED = DRAW + 1  # beside KEEP, MOVE and DRAW: scenery that has just come into view
 _PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}  # a CPU is fastest within its cache
 
 
@@ -49,6 +50,7 @@ class Dream:
     def __init__(self, world: "World", state: Any, *, seed: int, batched: bool) -> None:
         self.world, self.state, self._batched = world, state, batched
         self._rng = np.random.default_rng(seed)
+        self._last: Any = None  # what `sources` needs of the last step
         self._shared: list[object] = [world]  # what a fork does not copy
         self._rewards, self._ends = np.zeros(len(self), np.float32), np.zeros(len(self), bool)
 
@@ -95,12 +97,39 @@ class Dream:
         frames = to_bytes(pixels).cpu().numpy()
         return frames if self._batched else frames[0]
 
+    @torch.inference_mode()
+    def sources(self) -> np.ndarray | None:
+        """uint8 [H, W], or [N, H, W]: whether the last step kept, moved, drew or added each pixel.
+
+        None before the first step, and for TinyWorlds' checkpoints.
+        """
+        if self._last is None:
+            return None
+        with autocast(self.world.device):
+            sources = self._sources().byte().cpu().numpy()
+        return sources if self._batched else sources[0]
+
+    def _sources(self) -> Tensor:
+        networks, (before, action, noise) = self.world.networks, self._last
+        if not networks.dynamics.compositor:  # then a patch is kept if its token is
+            now, last = self.state.values_NTDHW[:, -1], before.values_NTDHW[:, -1]
+            changed = ((now - last).abs() > 1e-3).any(dim=1)
+            return (
+                torch.where(changed, DRAW, KEEP)
+                .repeat_interleave(PATCH, 1)
+                .repeat_interleave(PATCH, 2)
+            )
+        shift = self.state.shifts_NT2[:, -1]
+        made = advance(networks.dynamics, networks.tokenizer, before, action, shift, noise)[1]
+        assert made.sources_N3HW is not None and made.known_N1HW is not None
+        chosen = made.sources_N3HW.argmax(dim=1)
+        return chosen.masked_fill((chosen == DRAW) & (made.known_N1HW[:, 0] == 0), ADDED)
+
     def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
         networks, (count, _, *grid) = self.world.networks, self.state.values_NTDHW.shape
         noise = gumbel_noise(self._rng, (count, self.world.fsq.levels, *grid), temperature)
-        self.state, pixels, reward, end = step(
-            networks.dynamics, networks.tokenizer, self.state, action_N, noise.to(action_N.device)
-        )
+        self._last = self.state, action_N, noise.to(action_N.device)
+        self.state, pixels, reward, end = step(networks.dynamics, networks.tokenizer, *self._last)
         self._rewards, self._ends = reward.cpu().numpy(), end.cpu().numpy()
         return pixels
 

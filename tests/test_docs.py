@@ -49,7 +49,10 @@ def test_the_front_matter_is_what_a_space_needs():
     needs = {need.name: need.specifier for need in map(Requirement, lines)}
     assert matter["sdk_version"] in needs["gradio"]
     assert all(version(name) in floors for name, floors in needs.items())
-    assert {floor.operator for floors in needs.values() for floor in floors} == {">="}
+    capped = [
+        name for name, floors in needs.items() if {each.operator for each in floors} != {">="}
+    ]
+    assert capped == ["gradio"]  # the page leans on two of its private parts
 
 
 @pytest.mark.parametrize("folder", BELOW)

@@ -1,9 +1,10 @@
-"""Proximal policy optimisation for the autopilot, as a stage of the one loop.
+"""Proximal policy optimisation in real games or in dreams, as a stage of the one loop.
 
 The games' states are not in the checkpoint, so a resumed run starts new episodes.
 """
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from models.gym import DreamVectorEnv
 from models.policy import HIDDEN, Policy, glimpse
+from models.world import World
 from training.loop import Batch, Losses, Stage
 from training.trajectories import advantages, check_groups, minibatches
 from utils.axes import split_dim
-from utils.environment import Environment, episodes
+from utils.environment import Environment, Step, episodes
 
 FIRST_SEED = 1000  # of the games trained on; scores use those below
 
@@ -36,12 +39,42 @@ class PPOSettings:
         check_groups(self.environments, self.minibatches)
 
 
+Games = Generator[list[Step], list[int], None]  # first frames; then a step of each, for its action
+
+
+def real_games(
+    make: Callable[[int], Environment], settings: PPOSettings, rng: np.random.Generator
+) -> Games:
+    seeds = rng.integers(FIRST_SEED, 2**31, settings.environments).tolist()
+    games = [episodes(make(seed), settings.episode_frames) for seed in seeds]
+    actions = yield [next(game) for game in games]
+    while True:
+        actions = yield [game.send(action) for game, action in zip(games, actions, strict=True)]
+
+
+def dreamed_games(world: World, settings: PPOSettings, rng: np.random.Generator) -> Games:
+    dreams = DreamVectorEnv(world, settings.environments, max_steps=settings.episode_frames)
+    frames, _ = dreams.reset(seed=int(rng.integers(2**31)))
+    actions = yield [Step(frame, cut=True) for frame in frames]
+    while True:
+        frames, rewards, ended, truncated, _ = dreams.step(actions)
+        if (over := ended | truncated).any():
+            frames, _ = dreams.reset(options={"reset_mask": over})
+        actions = yield list(map(Step, frames, rewards, over))
+
+
 def autopilot_stage(
     policy: Policy, make: Callable[[int], Environment], settings: PPOSettings
 ) -> Stage:
+    return ppo_stage(policy, functools.partial(real_games, make, settings), settings)
+
+
+def ppo_stage(
+    policy: Policy, begin: Callable[[np.random.Generator], Games], settings: PPOSettings
+) -> Stage:
     def batches(start: int) -> Iterator[Batch]:
         rng = np.random.default_rng([start, 4])
-        for steps, hidden in _play(policy, make, settings, rng):
+        for steps, hidden in _play(policy, begin(rng), settings, rng):
             for _ in range(settings.epochs):
                 yield from minibatches(steps, hidden, settings.minibatches, rng)
 
@@ -65,16 +98,11 @@ def autopilot_stage(
 
 
 def _play(
-    policy: Policy,
-    make: Callable[[int], Environment],
-    settings: PPOSettings,
-    rng: np.random.Generator,
+    policy: Policy, games: Games, settings: PPOSettings, rng: np.random.Generator
 ) -> Iterator[tuple[Batch, Tensor]]:
     """Stretches of play by the policy as it then is, each with its first hidden state."""
-    seeds = rng.integers(FIRST_SEED, 2**31, settings.environments).tolist()
-    games = [episodes(make(seed), settings.episode_frames) for seed in seeds]
-    seen = [next(game) for game in games]
-    hidden, actions = torch.zeros(len(games), HIDDEN), torch.zeros(len(games), dtype=torch.long)
+    seen = next(games)
+    hidden, actions = torch.zeros(len(seen), HIDDEN), torch.zeros(len(seen), dtype=torch.long)
     while True:
         rows, first_hidden = [], hidden
         for t in range(settings.steps + 1):
@@ -89,7 +117,7 @@ def _play(
             if t < settings.steps:  # the last frame is only valued, and begins the next stretch
                 noise = torch.from_numpy(rng.gumbel(size=logits[0].shape))
                 hidden, actions = after, (logits[0] + noise).argmax(dim=-1)
-                seen = [game.send(a) for game, a in zip(games, actions.tolist(), strict=True)]
+                seen = games.send(actions.tolist())
                 rows[-1]["actions"] = actions
                 rows[-1]["log_probs"] = _of(logits[0].log_softmax(dim=-1), actions)
                 rows[-1]["rewards"] = torch.tensor([float(step.reward) for step in seen])

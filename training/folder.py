@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from datasets.footage import Footage
+from models.storage import CONFIG, WEIGHTS
 from training.distributed import Distributed
 from training.settings import Settings
 from utils.errors import WorldletError
-from utils.files import digest, write_text
+from utils.files import digest, replacing, write_text
 
 RUN = "run.json"
+_EXTENSIBLE = ("minutes", "steps", "start", "model", "stage", "lr", "batch")  # may change by round
+_SHARP = 35  # dB; such a tokenizer is left alone, as new tokens would cost the dynamics its work
 
 
 class RunFolder:
@@ -34,6 +37,43 @@ class RunFolder:
     def began_as_format_1(self) -> bool:
         return "asked" in self.state and self.state.get("began_as_format", 1) == 1
 
+    @property
+    def earlier_world(self) -> Path:
+        """What a finished run had made, while it is given more time."""
+        return self._checkpoints / "earlier"
+
+    def extend(self, settings: Settings) -> Settings:
+        """The settings of what is left to do. If they ask for more than a finished run has had,
+        that is a new round, which starts from the run's world.
+        """
+        unit = "minutes" if settings.minutes else "steps"
+        wanted, asked = getattr(settings, unit), self.state.get("asked", {})
+        had = self.state.get("total", asked).get(unit)
+        if "summary" in self.state and isinstance(had, int | float) and wanted > had:
+            self._check(asked, dataclasses.asdict(settings), _EXTENSIBLE)
+            if self._ranks.leads:
+                for name in (CONFIG, WEIGHTS):
+                    with replacing(self.earlier_world / name) as partial:
+                        shutil.copyfile(self.path / name, partial)
+            self._ranks.share(True)  # the others wait for the copy
+            sharp = all(
+                s["reconstruction"]["psnr"] >= _SHARP for s in self.state["summary"]["scores"]
+            )
+            more = wanted - had if settings.minutes else max(3, wanted - had)
+            self.state = {"asked": {key: asked[key] for key in ("footage", "processes")}}
+            self.state["round"] = {
+                unit: more,
+                "stage": settings.stage or (sharp and "dynamics") or None,
+            }
+            self.note(total={unit: wanted}, began_as_format=2)
+        if "round" not in self.state:
+            return settings
+        self._check(
+            self.state["total"], {name: getattr(settings, name) for name in self.state["total"]}
+        )
+        start = self.path if "summary" in self.state else self.earlier_world
+        return dataclasses.replace(settings, start=str(start), model=None, **self.state["round"])
+
     def begin(self, settings: Settings, footages: Sequence[Footage], start_weights: object) -> None:
         """Writes down what this run is, or checks that it is the one being resumed."""
         asked = dataclasses.asdict(settings) | {
@@ -43,15 +83,17 @@ class RunFolder:
             "start": start_weights,
             "processes": self._ranks.size,
         }
-        asked = json.loads(json.dumps(asked))
-        for name, value in asked.items():
-            if (before := self.state.get("asked", asked).get(name, value)) != value:
-                named = {"footage": "other footage", "start": "another --from"}
-                change = named.get(name, f"{name} {before}, not {value}")
-                raise WorldletError(f"Cannot resume {self.path}: it was started with {change}.")
+        self._check(self.state.get("asked", {}), asked, ("start",) * ("round" in self.state))
         if self.began_as_format_1 and "began_as_format" not in self.state:
             self._drop_format_1()
         self.note(asked=asked, began_as_format=1 if self.began_as_format_1 else 2)
+
+    def _check(self, before: dict[str, Any], now: dict[str, Any], but: Sequence[str] = ()) -> None:
+        for name, value in json.loads(json.dumps(now)).items():
+            if name not in but and before.get(name, value) != value:
+                named = {"footage": "other footage", "start": "another --from"}
+                change = named.get(name, f"{name} {before[name]}, not {value}")
+                raise WorldletError(f"Cannot resume {self.path}: it was started with {change}.")
 
     def _drop_format_1(self) -> None:
         """Of a run that would have made a format-1 world, only the tokenizer's work applies."""

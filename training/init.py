@@ -1,4 +1,4 @@
-"""The world that a run begins with: seeded random weights, or a start's wherever they still apply."""
+"""The world that a run begins with: seeded random weights, or a start's where they still apply."""
 
 import dataclasses
 import warnings

@@ -56,6 +56,7 @@ class Budget:
 
     steps: int | None = None
     seconds: float = 0
+    cut_short: Callable[[], bool] = bool  # once true, the seconds count as spent
 
 
 def fit(
@@ -66,6 +67,7 @@ def fit(
     *,
     seed: int = 0,
     report: Report = silent,
+    on_save: Callable[[str, Progress], None] | None = None,
 ) -> Progress:
     """Trains until the budget is spent, going on from `checkpoint` if there is one.
 
@@ -84,6 +86,7 @@ def fit(
     if ranks.size > 1:
         objective = DistributedDataParallel(objective)
     earlier = saved_at = progress.seconds
+    interval = min(SAVE_EVERY_SECONDS, max(2, budget.seconds / 6) if not budget.steps else math.inf)
     batches = stage.batches(progress.step) if stage.batches else itertools.repeat({})
     if stage.batches and stage.ahead:
         batches = _prefetched(batches, ranks.device)
@@ -91,10 +94,11 @@ def fit(
     while True:
         progress.seconds = earlier + time.monotonic() - began
         if budget.steps is None:  # even with no time left, one step: each stage leaves a trace
-            spent = progress.seconds / max(earlier + budget.seconds, 1e-9) if progress.step else 0
+            spent = max(progress.seconds / max(earlier + budget.seconds, 1e-9), budget.cut_short())
+            spent = spent if progress.step else 0
         else:
             spent = progress.step / budget.steps if budget.steps else 1
-        due: float = progress.step and progress.seconds - saved_at > SAVE_EVERY_SECONDS
+        due: float = progress.step and progress.seconds - saved_at > interval
         (spent, due), stop = ranks.agree(spent, due)
         progress.done = spent >= 1
         report(f"Training the {stage.name}", spent)
@@ -104,6 +108,8 @@ def fit(
             states = ranks.gather({name: t.cpu() for name, t in stage.state.state_dict().items()})
             if ranks.leads:
                 save_checkpoint(checkpoint, stage.model, optimizers, states, progress)
+                if on_save:
+                    on_save(stage.name, progress)
             saved_at = progress.seconds
         if stop:
             raise KeyboardInterrupt

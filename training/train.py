@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from training.init import drop_compositor, needs_compositor
 from training.loop import Budget, Stage, fit
 from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, Settings
 from training.stages import actions_stage, count_shifts, dynamics_stage, tokenizer_stage
+from training.watch import Say, Watcher
 from utils.errors import WorldletError
 from utils.progress import Report
 
@@ -29,7 +30,10 @@ _SLOW_TO_OPEN = "Starting took over half of the time asked. Training gets half, 
 
 
 class Run:
-    """`began` is when this process took it up, by `time.monotonic`."""
+    """`began` is when this process took it up, by `time.monotonic`. `say` gets lines for the user.
+
+    Once `cut_short` is true, a run by the clock ends with what it has learned so far.
+    """
 
     def __init__(
         self,
@@ -38,13 +42,12 @@ class Run:
         ranks: Distributed,
         began: float,
         report: Report,
+        *,
+        say: Say | None = None,
+        cut_short: Callable[[], bool] = bool,
     ) -> None:
-        self._settings, self._folder, self._ranks, self._outer_report = (
-            settings,
-            folder,
-            ranks,
-            report,
-        )
+        self._settings, self._folder, self._ranks = settings, folder, ranks
+        self._outer_report, self._say, self._cut_short = report, say, cut_short
         asked = 60 * (settings.minutes or 0)
         if "opening" not in folder.state:
             folder.note(opening=time.monotonic() - began)
@@ -61,6 +64,7 @@ class Run:
         settings, ranks = self._settings, self._ranks
         with _explaining_memory(settings):
             world.networks.to(ranks.device)
+            self._watcher = Watcher(world, data.footages[0], self._folder.path, self._say)
             if settings.stage != "dynamics":
                 stage = tokenizer_stage(world, data, self._batch_size("tokenizer"), ranks.rank)
                 self._fit(stage, self._tokenizer_lr_scale())
@@ -79,13 +83,15 @@ class Run:
 
     def _fit(self, stage: Stage, lr_scale: float = 1) -> None:
         settings = self._settings
+        steps = getattr(settings.stage_steps, stage.name, None)
         self._progress[stage.name] = fit(
             dataclasses.replace(stage, lr=settings.lr or LR * lr_scale),
-            Budget(getattr(settings.stage_steps, stage.name, None), self._seconds_for(stage.name)),
+            Budget(steps, self._seconds_for(stage.name), self._cut_short),
             self._ranks,
             self._folder.checkpoint(stage.name),
             seed=settings.seed,
             report=self._report,
+            on_save=self._watcher,
         )
 
     def _encode(self, world: World, data: TrainingSet) -> list[Transitions]:
@@ -115,7 +121,7 @@ class Run:
                 )
             else:
                 used = max(size / room, (time.monotonic() - began) / max(seconds, 1e-9))
-            (used,), stop = ranks.agree(used)
+            (used,), stop = ranks.agree(max(used, self._cut_short()))
             self._report("Encoding the footage", min(1, max(used, number / most)))
             if stop:
                 raise KeyboardInterrupt

@@ -11,13 +11,15 @@ from gradio import FileData
 from datasets import catalog
 from models.storage import GENERAL_WORLD
 from ui import gpu
-from ui.calls import Choice, run_reconstruct, run_rollout
+from ui.calls import Choice, run_reconstruct, run_rollout, short_name
 from ui.files import result_path, uploaded_path
-from ui.make import making
+from ui.make.making import Making, Order
+from ui.make.workshop import my_workshop
 from ui.progress import progress_report
 from ui.uploads import open_upload
 from ui.worlds import default_world, describe_all, find_world
 from utils.errors import WorldletError
+from utils.progress import between
 from workflows.reconstruct import tokenize as write_tokens
 
 Summary = dict[str, Any]
@@ -50,11 +52,10 @@ def reconstruct(
     seed: int = 0,
     world: str = "",
     format: str = "png",
-    request: gr.Request | None = None,
 ) -> tuple[FileData, Summary]:
     """Encodes held-out clips and decodes them again. `format` is png or npz."""
     choice = Choice(game, num_frames, fps, seed, world)
-    result, file = run_reconstruct(choice, format, gpu.runner_for(request), progress_report())
+    result, file = run_reconstruct(choice, format, gpu.run_anywhere, progress_report())
     return _served(file), result.summary
 
 
@@ -66,32 +67,34 @@ def rollout(
     seed: int = 0,
     world: str = "",
     format: str = "mp4",
-    request: gr.Request | None = None,
 ) -> tuple[FileData, Summary]:
     """Dreams on from a held-out clip. `actions` is empty for the real ones, `random`, or a script
     such as `right*8, jump, none*4`. `format` is mp4, gif or npz.
     """
     choice = Choice(game, num_frames, fps, seed, world)
-    dreamt = run_rollout(choice, actions, format, gpu.runner_for(request), progress_report())
+    dreamt = run_rollout(choice, actions, format, gpu.run_anywhere, progress_report())
     return _served(dreamt.file), dreamt.summary
 
 
-def tokenize(video: FileData, world: str = "", request: gr.Request | None = None) -> FileData:
+def tokenize(video: FileData, world: str = "") -> FileData:
     """An .npz with the `tokens` of every frame of a video's first ten minutes."""
     chosen = find_world(GENERAL_WORLD if world in ("", None) else world)
-    footage = open_upload(uploaded_path(video), progress_report())
-    write_tokens(chosen, footage, file := result_path("tokens.npz"), gpu.runner_for(request))
+    report = progress_report()
+    footage = open_upload(uploaded_path(video), between(report, 0, 0.4))
+    run = functools.partial(gpu.run_anywhere, report=between(report, 0.4, 1))
+    write_tokens(chosen, footage, file := result_path(f"{short_name(footage)}-tokens.npz"), run)
     return _served(file)
 
 
-def create_world(
-    video: FileData, seconds: int = 30, request: gr.Request | None = None
-) -> tuple[FileData, Summary]:
+def create_world(video: FileData, seconds: int = 30) -> tuple[FileData, Summary]:
     """Trains a world on a video for `seconds`. Gives its zip, its scores before and after, and a
     private `world` name that the other endpoints take for an hour.
     """
-    made = making.make_from_upload(video, seconds, request)
-    return _served(made.zip), made.summary
+    uploaded_path(video)
+    making = Making(my_workshop(), Order(seconds, video=video), progress_report())
+    making.prepare()
+    made = making.train()
+    return _served(made.zip()), made.summary
 
 
 def add_endpoints() -> None:

@@ -1,30 +1,34 @@
-"""The controls that Reconstruct and Rollout share, and how a press of Run is handled."""
+"""The controls that Reconstruct and Rollout share, and how a result is tied to them."""
 
-from collections.abc import Callable, Sequence
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from datasets.cache import NOMINAL_FPS
-from datasets.catalog import BUILT_IN, Game, find_game
-from datasets.footage import Footage, stride_for
+from datasets.catalog import BUILT_IN, Game
 from evaluation.heldout import knows_game
 from models.storage import TINYWORLDS_SONIC
-from ui import gpu, markup, worlds
-from ui.calls import Choice
-from ui.files import KEPT_SECONDS, max_upload_mb
+from ui import gpu, markup, offers, worlds
+from ui.calls import UPLOAD, Choice, Device
+from ui.files import keep_while_running, kept_minutes, max_upload_mb
 from ui.progress import progress_report
 from ui.uploads import MAX_MINUTES
-from utils.errors import WorldletError
+from utils.errors import WorldletError, quoted, whole_number
 from utils.progress import silent
-from workflows.choices import default_fps, distinct_rates
+from workflows.choices import MAX_FPS, MAX_SEED
 
 _ORIGINS = {"hub": " (from the Hub)"}
 FIRST_GAME = next(iter(BUILT_IN.values()))
 # Values come unchecked, so that the page's refusals are worded as the API's are.
 EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private"}
+QUIET: dict[str, Any] = {"show_progress": "hidden", **EVENT}
+PLAIN: dict[str, Any] = {"js_on_load": None, "apply_default_css": False}
 
-Show = Callable[..., Sequence[Any]]  # (choice, runner, report, *more inputs) to the outputs' values
+Show = Callable[..., Sequence[Any]]  # (choice, device, report, *more inputs) to the outputs' values
+Updates = dict[Any, Any]  # by component
 
 
 def game_label(game: Game) -> str:
@@ -37,41 +41,52 @@ def world_choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]
     return [("The game's own", ""), *mine, *public]
 
 
-class Controls:
-    """`paced`: no rate above the world's own is offered."""
+def settings_line(*settings: str) -> str:
+    """Heads a result. page.js shows the warning once the controls say something else."""
+    return (
+        f'<p class="settings">{markup.text(" · ".join(settings))}</p><p class="outdated"'
+        ' role="status">The settings have changed since this result. Press Run.</p>'
+    )
 
-    def __init__(
-        self, name: str, games: Sequence[Game], *, frames: int, most: int, paced: bool
-    ) -> None:
-        self._paced, self._name = paced, name
-        self.first = Choice(FIRST_GAME.name, frames, FIRST_GAME.fps)
+
+class Controls:
+    """`paced`: the world steps through the frames, at its own rate."""
+
+    def __init__(self, name: str, show: Show, *, frames: int, paced: bool) -> None:
+        self.name, self._show, self._paced = name, show, paced
+        self._first = Choice(FIRST_GAME.name, frames, FIRST_GAME.fps)
+        self.more: dict[str, Any] = {}  # the tab's own inputs, by their names in the address
+        games = [(game_label(game), game.name) for game in worlds.offered_games().values()]
         self.game = gr.Dropdown(
-            [(game_label(game), game.name) for game in games],
+            [*games, ("Your video", UPLOAD)],
             value=FIRST_GAME.name,
             label="Game",
             filterable=False,
             elem_id=f"{name}-game",
         )
-        self.frames = gr.Slider(1, most, frames, step=1, label="Frames", elem_id=f"{name}-frames")
+        offer = gpu.off_main_thread(lambda: offers.offer(self._first, paced=paced))
+        self.frames = gr.Slider(
+            1, offer.most, frames, step=1, label="Frames", elem_id=f"{name}-frames"
+        )
         self.fps = gr.Radio(
-            **self._rates(self.first, None), label="Frames per second", elem_id=f"{name}-fps"
+            offer.rates, value=offer.fps, label="Frames per second", elem_id=f"{name}-fps"
         )
 
     def add_rest(self) -> None:
         """Whatever the tab adds of its own comes before this."""
-        self.run = gr.Button("Run", variant="primary", elem_id=f"{self._name}-run")
+        self.run = gr.Button("Run", variant="primary", elem_id=f"{self.name}-run")
         self.message = gr.HTML(
-            js_on_load=None, elem_id=f"{self._name}-message", elem_classes="message"
+            js_on_load=None, elem_id=f"{self.name}-message", elem_classes="message"
         )
-        self.adapt = gr.Button("Adapt to this game", visible=False, elem_id=f"{self._name}-adapt")
+        self.adapt = gr.Button("Adapt to this game", visible=False, elem_id=f"{self.name}-adapt")
         with gr.Accordion("Your own video", open=False):
             self.upload = gr.File(
-                label="Video, GIF or cache", height=170, elem_id=f"{self._name}-upload"
+                label="Video, GIF or arrays", height=170, elem_id=f"{self.name}-upload"
             )
             gr.Markdown(
-                f"It is used instead of the game until you remove it. Up to {max_upload_mb():,g}"
-                f" MB, of which the first {MAX_MINUTES} minutes are read. Nobody else sees it, and"
-                f" it is deleted after about {KEPT_SECONDS // 60} minutes.",
+                f"It becomes Your video, on every tab. Up to {max_upload_mb():,g} MB, of which the"
+                f" first {MAX_MINUTES} minutes are read. Nobody else sees it, and it is deleted"
+                f" after about {kept_minutes():g} minutes.",
                 elem_classes="about",
             )
         with gr.Accordion("World and seed", open=False):
@@ -80,76 +95,129 @@ class Controls:
                 value="",
                 label="World",
                 filterable=False,
-                elem_id=f"{self._name}-world",
+                elem_id=f"{self.name}-world",
             )
             self.seed = gr.Number(
-                0, label="Seed", info="Picks the clips.", precision=0, elem_id=f"{self._name}-seed"
+                0, label="Seed", info="Picks the clips.", precision=0, elem_id=f"{self.name}-seed"
             )
 
     @property
     def inputs(self) -> list[Any]:
-        """In the order of `Choice`."""
-        return [self.game, self.frames, self.fps, self.seed, self.world, self.upload]
+        """In the order of `Choice`, and then the tab's own."""
+        shared = [self.game, self.frames, self.fps, self.seed, self.world, self.upload]
+        return [*shared, *self.more.values()]
 
-    def first_result(self, show: Show, *more: Any) -> Sequence[Any]:
-        """What the page opens with. It costs no quota."""
-        return gpu.off_main_thread(show, self.first, gpu.run_on_cpu, silent, *more)
+    @functools.cached_property
+    def opening(self) -> Sequence[Any]:
+        """The result of the first settings. It costs no quota, and its file is never deleted."""
+        more = (box.value for box in self.more.values())
+        results = gpu.off_main_thread(self._show, self._first, gpu.run_on_cpu, silent, *more)
+        return [str(keep_while_running(r)) if isinstance(r, Path) else r for r in results]
 
-    def connect(self, show: Show, outputs: Sequence[Any], more: Sequence[Any] = ()) -> None:
+    def connect(self, tab: gr.Tab, outputs: Sequence[Any], *submits: Any) -> None:
         """Only Run calls the GPU. After a mistake, the last result stays."""
-
-        def on_run(request: gr.Request, *values: Any) -> list[Any]:
-            count = len(Choice._fields)
-            choice, report = Choice(*values[:count]), progress_report()
-            try:
-                results = show(choice, gpu.runner_for(request), report, *values[count:])
-                footage = choice.open_footage(report, few_clips=True)
-                new_to_it = gr.update(visible=not knows_game(choice.find_world(), footage))
-                return ["", gr.update(**self._rates(choice, footage)), new_to_it, *results]
-            except WorldletError as error:
-                return [markup.alert(error), *[gr.skip()] * (2 + len(outputs))]
-
-        def on_source(*values: Any) -> list[Any]:
-            choice = Choice(*values)._replace(fps=None)
-            try:
-                footage = choice.open_footage(progress_report()) if choice.upload else None
-                return ["", gr.update(**self._rates(choice, footage))]
-            except WorldletError as error:
-                return [markup.alert(error), gr.skip()]
-
-        shown = [self.message, self.fps]
-        self.run.click(
-            on_run,
-            [*self.inputs, *more],
-            [*shown, self.adapt, *outputs],
-            show_progress_on=outputs[0],
-            **EVENT,
+        self._results, self._first_values = outputs, [box.value for box in self.inputs]
+        self._shown = gr.Textbox(
+            json.dumps(self._first_values) * bool(outputs[0].value), visible=False
         )
-        gr.on(
-            self.changes,
-            on_source,
-            self.inputs,
-            shown,
-            show_progress_on=self.fps,
-            trigger_mode="always_last",
-            **EVENT,
+        self._outputs = [self.message, self.adapt, self._shown, *outputs]
+        presses = [self.run.click, *submits]
+        gr.on(presses, None, js=f"() => worldlet.reveal('{self.name}-view')", **EVENT)
+        run = gr.on(
+            presses, self._on_run, self.inputs, self._outputs, show_progress_on=outputs[0], **EVENT
         )
-        self.game.input(lambda: None, None, self.upload, show_progress="hidden", **EVENT)
+        self._noting(self.offering(run.then, quietly=True).then)
+        reveal = f"alert => alert && worldlet.reveal('{self.name}-run')"
+        run.then(None, self.message, js=reveal, **EVENT)
+        self.offering(
+            functools.partial(gr.on, [self.game.change, self.world.change, self.fps.input])
+        )
+        self._noting(functools.partial(gr.on, [box.change for box in self.inputs]))
+        opened = tab.select(
+            self._on_select, self._shown, self._outputs, show_progress_on=outputs[0], **EVENT
+        )
+        self._noting(opened.then)
 
-    @property
-    def changes(self) -> list[Any]:
-        return [self.game.change, self.world.change, self.upload.change]
-
-    def _rates(self, choice: Choice, footage: Footage | None) -> dict[str, Any]:
-        """The rates on offer, and the one that reads the footage most nearly as was chosen."""
-        game = None if choice.upload else find_game(choice.game)
-        source = footage.fps if footage else (game and game.source_fps) or NOMINAL_FPS
-        own = choice.find_world().fps if self._paced else None
-        step = stride_for(source, own) if own else 1
-        rates = [rate for rate in distinct_rates(source) if stride_for(source, rate) % step == 0]
-        rates = rates or [max(1, round(source / step))]
-        stride = stride_for(source, choice.fps or default_fps(game.name if game else ""))
-        return {
-            "choices": rates,
-            "value": min(rates, key=lambda rate: abs(stride_for(source, rate) - stride)),
+    def from_address(self, address: Mapping[str, str]) -> Updates:
+        """The controls as a link has them. Raises if it has a wrong value."""
+        updates: Updates = {
+            box: address[name] for name, box in self.more.items() if name in address
         }
+        if (game := address.get("game", "")) != UPLOAD and game:
+            game = Choice(game, 1).find_source().name
+        updates |= {self.game: game} if game else {}
+        if world := address.get("world"):
+            updates[self.world] = worlds.find_world(world).name
+        for name, least, most in (
+            ("frames", 1, self.frames.maximum),
+            ("fps", 1, MAX_FPS),
+            ("seed", 0, MAX_SEED),
+        ):
+            if text := address.get(name):
+                if not (text.isascii() and text.isdecimal() and len(text) < 20):
+                    raise WorldletError(f"{name} must be a whole number, not {quoted(text)}.")
+                updates[getattr(self, name)] = whole_number(name, int(text), least, int(most))
+        return updates
+
+    def open_link(self, after: Any, tab: gr.Textbox) -> None:
+        """Once the controls are set, and `tab` names the link's: its result, from the CPU."""
+
+        def on_link(name: Any, *values: Any) -> Updates:
+            if name != self.name:
+                return {self._shown: gr.skip()}
+            if list(values) == self._first_values:
+                return self._on_select("")
+            return self._result(gpu.run_on_cpu, values)
+
+        options = {"show_progress_on": self._results[0], **EVENT}
+        offered = self.offering(after.then, quietly=True)
+        shown = offered.then(on_link, [tab, *self.inputs], self._outputs, **options)
+        self._noting(shown.then)
+
+    def offering(self, on: Callable[..., Any], *, quietly: bool = False) -> Any:
+        """Keeps the rates and the lengths to those that the footage and the world can give."""
+
+        def on_source(*values: Any) -> Updates:
+            choice = Choice(*values[: len(Choice._fields)])
+            try:
+                offer = offers.offer(choice, progress_report(), paced=self._paced)
+            except WorldletError as error:
+                return {self.message: gr.skip() if quietly else markup.alert(error)}
+            # A value is sent only if it must change: the visitor may have moved on meanwhile.
+            fps: Updates = {} if offer.fps == choice.fps else {"value": offer.fps}
+            too_long = isinstance(choice.frames, int | float) and choice.frames > offer.most
+            frames: Updates = {"value": offer.most} if too_long and not quietly else {}
+            return {
+                self.message: gr.skip() if quietly else "",
+                self.fps: gr.update(choices=offer.rates, **fps),
+                self.frames: gr.update(maximum=max(2, offer.most), **frames),
+            }
+
+        outputs = [self.message, self.fps, self.frames]
+        return on(on_source, self.inputs, outputs, trigger_mode="always_last", **QUIET)
+
+    def _noting(self, on: Callable[..., Any]) -> None:
+        script = f"(shown, ...values) => worldlet.note('{self.name}', shown, values)"
+        on(None, [self._shown, *self.inputs], js=script, **EVENT)
+
+    def _on_select(self, shown: Any) -> Updates:
+        if shown:
+            return {self._shown: gr.skip()}
+        results = dict(zip(self._results, self.opening, strict=True))
+        return results | {self._shown: json.dumps(self._first_values)}
+
+    def _on_run(self, *values: Any) -> Updates:
+        return self._result(gpu.run_anywhere, values)
+
+    def _result(self, device: Device, values: Sequence[Any]) -> Updates:
+        count = len(Choice._fields)
+        choice, report = Choice(*values[:count]), progress_report()
+        try:
+            results = self._show(choice, device, report, *values[count:])
+            offers.learn(choice, footage := choice.open_footage(report, few_clips=True))
+            new_to_it = not knows_game(choice.find_world(), footage)
+        except WorldletError as error:
+            return {self.message: markup.alert(error)}
+        results = [str(each) if isinstance(each, Path) else each for each in results]
+        values = ["", gr.update(visible=new_to_it), json.dumps(values), *results]
+        return dict(zip(self._outputs, values, strict=True))

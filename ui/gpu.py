@@ -1,8 +1,10 @@
 """Where work runs: on ZeroGPU, on a GPU of the Space's own, or on the CPU. The work is the same."""
 
 import contextlib
+import functools
 import math
 import threading
+import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,24 +17,30 @@ import torch
 
 from models.world import World
 from ui import worlds
-from ui.make.adapt import Trainer, Training, train_apart
-from ui.progress import progress_report
+from ui.make.training import Training, train_apart
+from ui.progress import visitor
+from ui.turns import Turns
 from utils.devices import choose_device, usable_cores
 from utils.errors import WorldletError
-from utils.progress import Report
-from workflows.jobs import Done, Job, Runner, run_here
+from utils.progress import Report, silent
+from workflows.jobs import Done, Job, run_here
 
-ON_CPU_NOTE = (
-    "ZeroGPU has no time for you just now, so this ran on the CPU, as your next runs will."
-)
-_START_SECONDS = 4  # a cold worker's first kernels
-_AROUND_TRAINING = 10  # those, reading the start, and writing the result
+NO_QUOTA = "ZeroGPU has no time for you just now, so this ran on the CPU, as your next runs will."
+_TOO_LONG = "This needs more than is left of your ZeroGPU quota, so it ran on the CPU."
+_FAULT = "ZeroGPU failed ({}), so this ran on the CPU. Your next run tries it again."
+_SPENT = ("ZeroGPU quota exceeded", "ZeroGPU pending credits exceeded")
+_OURS, _OUR_BUG = "Error", "worldlet failed"  # the titles of errors from inside a call
+_START_SECONDS = 10  # a cold worker's start, and its first kernels
+_AROUND_TRAINING = _START_SECONDS + 3  # and reading the start, and writing the result
+_LONG_JOB = 0.8  # estimated seconds
 _REFUSALS_KEPT = 10_000
 
 _staged: dict[Path | None, World] = {}
 _refused: OrderedDict[str, None] = OrderedDict()
-_cores = threading.BoundedSemaphore(max(2, usable_cores()))
-_training = threading.Lock()  # one takes all the cores, or all of a GPU of our own
+_short_jobs = Turns(max(2, usable_cores()), "Waiting for a core")
+_long_jobs = Turns(max(1, usable_cores() - 1), "Waiting for a core")
+_trainings = Turns(1, "Waiting for another visitor's training to end")  # one takes all the cores
+_forking = threading.Lock()
 
 
 def on_zero_gpu() -> bool:
@@ -54,11 +62,24 @@ def stage_worlds() -> None:
     """
     # The models are small: a thread per visitor serves more of them, and is safe to fork.
     torch.set_num_threads(1)
-    worlds.load_worlds()
+    if on_zero_gpu():
+        _fork_one_at_a_time()
     if (device := choose_device()).type != "cpu" or on_zero_gpu():
         for world in worlds.loaded.values():
             assert world.place
             _staged[world.place] = World.from_pretrained(world.place, device=device)
+
+
+def _fork_one_at_a_time() -> None:
+    """On Python 3.12, filelock fails a fork that begins while another is under way."""
+    from spaces.zero import wrappers
+
+    class Process(wrappers.Process):
+        def start(self) -> None:
+            with _forking:
+                super().start()
+
+    wrappers.Process = Process
 
 
 def off_main_thread(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -67,66 +88,58 @@ def off_main_thread(work: Callable[..., Any], *arguments: Any) -> Any:
         return thread.submit(work, *arguments).result()
 
 
-def run_on_cpu(world: World, job: Job) -> Done:
-    with _cores:
-        return run_here(world, job)
+def run_on_cpu(world: World, job: Job, report: Report = silent) -> Done:
+    """Short jobs have cores of their own, and so never wait for a long one."""
+    turns = _long_jobs if job.gpu_seconds() * world.step_cost > _LONG_JOB else _short_jobs
+    with turns.take(visitor(), report):
+        return run_here(world, job, report)
 
 
-def runner_for(request: gr.Request | None) -> Runner:
-    """Runs on the GPU until ZeroGPU refuses this visitor once; from then on, on the CPU."""
-
-    def run(world: World, job: Job) -> Done:
-        if not has_gpu():
-            return run_on_cpu(world, job)
-        seconds = job.gpu_seconds() * math.sqrt(world.step_cost)  # a GPU is far from full
-        if done := _unless_refused(request, _run_on_gpu, world.place, job, seconds):
-            return Done(*done)
-        return run_on_cpu(world, job)._replace(note=ON_CPU_NOTE)
-
-    return run
+def run_anywhere(world: World, job: Job, report: Report) -> Done:
+    """On the GPU if there is one, and if it will."""
+    if not has_gpu():
+        return run_on_cpu(world, job, report)
+    report("Waiting for the GPU", None)
+    seconds = job.gpu_seconds() * math.sqrt(world.step_cost)  # a GPU is far from full
+    done, note = _try_gpu(functools.partial(_run_on_gpu, world.place, job, seconds))
+    return run_on_cpu(world, job, report)._replace(note=note) if note else Done(*done)
 
 
-def trainer_for(request: gr.Request | None) -> Trainer:
-    def train(training: Training, report: Report) -> str:
-        if on_zero_gpu() and _unless_refused(request, _train_on_gpu, training):
+def train_anywhere(training: Training, report: Report) -> str:
+    """Returns a note if it could not use the GPU."""
+    note = ""
+    if on_zero_gpu():
+        _, note = training.watch(lambda each: _try_gpu(lambda: _train_on_gpu(each)), report)
+        if not note:
             return ""
-        with _turn_to_train(report):
-            if has_gpu() and not on_zero_gpu():
-                training(report)
-            else:
-                train_apart(training, report)
-        return ON_CPU_NOTE if on_zero_gpu() else ""
-
-    return train
+    with _trainings.take(visitor(), report):
+        training.watch(Training.run if has_gpu() and not note else train_apart, report)
+    return note
 
 
-@contextlib.contextmanager
-def _turn_to_train(report: Report) -> Iterator[None]:
-    while not _training.acquire(timeout=0.5):
-        report("Waiting for another visitor's training to end", None)
+def _try_gpu(call: Callable[[], Any]) -> tuple[Any, str]:
+    """The call's result, or else a note on why the CPU must do it."""
+    if (caller := visitor()) in _refused:
+        return None, NO_QUOTA
     try:
-        yield
-    finally:
-        _training.release()
-
-
-def _unless_refused(request: gr.Request | None, call: Callable[..., Any], *arguments: Any) -> Any:
-    """The call's result; or None, if ZeroGPU refuses this visitor or has done so before."""
-    visitor = request and request.session_hash
-    if visitor in _refused:
-        return None
-    try:
-        return call(*arguments)
+        return call(), ""
     except gr.Error as error:
-        if error.title == "Error":
+        if error.title == _OURS:
             raise WorldletError(error.message) from None
-        if error.title == "ZeroGPU worker error":  # a crash of ours must not pass for quota
+        if error.title == _OUR_BUG:
             raise
-    if visitor:
-        _refused[visitor] = None
+        if error.title == "ZeroGPU illegal duration":
+            return None, _TOO_LONG
+        if error.title not in _SPENT:
+            return None, _FAULT.format(error.title.removeprefix("ZeroGPU "))
+    except Exception as error:  # from the scheduler or the fork, as ours are all gr.Error
+        traceback.print_exc()
+        return None, _FAULT.format(type(error).__name__)
+    if caller:
+        _refused[caller] = None
         if len(_refused) > _REFUSALS_KEPT:
             _refused.popitem(last=False)
-    return None
+    return None, NO_QUOTA
 
 
 @contextlib.contextmanager
@@ -135,7 +148,11 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except WorldletError as error:
-        raise gr.Error(str(error), print_exception=False) from None
+        raise gr.Error(str(error), title=_OURS, print_exception=False) from None
+    except Exception as error:
+        if isinstance(error, torch.OutOfMemoryError) or "CUDA" in str(error):  # the GPU's fault
+            raise
+        raise gr.Error(f"A bug raised {type(error).__name__}.", title=_OUR_BUG) from error
 
 
 # Asking for little gets a place sooner, and fits into what is left of a visitor's quota.
@@ -148,7 +165,6 @@ def _run_on_gpu(place: Path, job: Job, seconds: float) -> tuple[Any, str]:
 
 
 @spaces.GPU(duration=lambda training: math.ceil(training.seconds + _AROUND_TRAINING))
-def _train_on_gpu(training: Training) -> bool:
+def _train_on_gpu(training: Training) -> None:
     with _plain_errors():
-        training(progress_report())
-    return True
+        training.run()

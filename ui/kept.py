@@ -7,19 +7,21 @@ import shutil
 from pathlib import Path
 
 from datasets.catalog import Game
+from models.config import MIN_FRAME_SIDE
 from models.storage import CONFIG, SCORES, read_world
+from ui.files import MADE, room_for
 from ui.make.adapt import is_better
 from utils.errors import WorldletError
 from utils.files import cache_dir, digest, sole_maker, write_text, writing
 
-_PRIVATE = re.compile(r"made-[0-9a-f]{32}")
+_PRIVATE = re.compile(MADE + "[0-9a-f]{32}")
 _HEAVIEST = 8 * 1.2e6 * 64 * 64  # parameters × pixels: eight times a shipped world
 _VERSIONS_KEPT = 3  # a call that is under way may still read an older one
 
 
 def new_private_folder() -> Path:
     """Beside the uploads, and deleted with them."""
-    return cache_dir("uploads") / f"made-{secrets.token_hex(16)}"
+    return cache_dir("uploads") / f"{MADE}{secrets.token_hex(16)}"
 
 
 def is_private(name: str) -> bool:
@@ -34,13 +36,18 @@ def private_folder(name: str) -> Path | None:
 def keep_upload(file: Path) -> str:
     """Checks an uploaded zip, and returns the private name that its world now has."""
     world = read_world(file)
+    if (side := min(map(min, world.config.frame_shapes))) < MIN_FRAME_SIDE:
+        raise WorldletError(
+            f"{file.name} has frames of {side} pixels a side, and the least is {MIN_FRAME_SIDE}."
+        )
     pixels = max(height * width for height, width in world.config.frame_shapes)
     if world.parameter_count * pixels > _HEAVIEST:
         raise WorldletError(
             f"{file.name} is over 8 times as heavy to run as the worlds made here, which is the "
             "limit on a shared server. The command line runs it."
         )
-    world.save(folder := new_private_folder())
+    with room_for(4 * world.parameter_count):
+        world.save(folder := new_private_folder())
     return folder.name
 
 

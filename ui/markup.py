@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,13 +21,25 @@ def text(value: object) -> str:
     return html.escape(str(value)).translate({ord(sign): f"&#{ord(sign)};" for sign in "${}`\\"})
 
 
-def image(frame: np.ndarray, description: str) -> str:
+def script(name: str) -> str:
+    return (STATIC / f"{name}.js").read_text("utf-8")
+
+
+def data(**values: object) -> str:
+    """An attribute for a script to read."""
+    return f'data-facts="{text(json.dumps(values))}"'
+
+
+def image_url(frame: np.ndarray) -> str:
     buffer = io.BytesIO()
     Image.fromarray(frame).save(buffer, "png")
-    source = base64.b64encode(buffer.getvalue()).decode()
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def image(frame: np.ndarray, description: str) -> str:
     height, width = frame.shape[:2]
     return (
-        f'<img src="data:image/png;base64,{source}" width="{width}" height="{height}"'
+        f'<img src="{image_url(frame)}" width="{width}" height="{height}"'
         f' alt="{text(description)}">'
     )
 
@@ -34,9 +47,19 @@ def image(frame: np.ndarray, description: str) -> str:
 def section(title: str, about: str, body: str) -> str:
     """`body` is HTML; the others are text."""
     return (
-        f'<section class="panel"><h3>{text(title)}</h3><p'
+        f'<section class="panel"><h2>{text(title)}</h2><p'
         f' class="about">{text(about)}</p>{body}</section>'
     )
+
+
+def grid(columns: int, cells: Iterable[str]) -> str:
+    return f'<div class="grid" style="--columns:{columns}">{"".join(cells)}</div>'
+
+
+def captioned(caption: str, body: str, *, first: bool = False) -> str:
+    """`body` is HTML. A `first` one begins a row of its grid."""
+    opening = '<figure class="first">' if first else "<figure>"
+    return f"{opening}<figcaption>{text(caption) or '&nbsp;'}</figcaption>{body}</figure>"
 
 
 def figures(items: Iterable[tuple[str, str]]) -> str:
@@ -51,6 +74,15 @@ def story(sentence: str, notes: Iterable[str]) -> str:
     remarks = "".join(f"<li>{text(note)}</li>" for note in notes)
     paragraph = f'<p class="story">{text(sentence)}</p>'
     return f'{paragraph}<ul class="notes">{remarks}</ul>' if remarks else paragraph
+
+
+def hint(words: str) -> str:
+    return f'<p class="about">{text(words)}</p>'
+
+
+def source_link(path: str, words: str) -> str:
+    """To a file of the project, as this server has it."""
+    return f'<a href="read/{path}" target="_blank">{text(words)}</a>'
 
 
 def alert(message: object) -> str:

@@ -1,22 +1,22 @@
 """The Rollout tab: a dream beside the real footage that it started from."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import gradio as gr
 import numpy as np
 
-from datasets.catalog import Game
 from evaluation.drift import search_for
 from ui import markup
-from ui.calls import Choice, Dreamt, run_rollout
-from ui.controls import EVENT, Controls
+from ui.calls import Choice, Device, Dreamt, run_rollout
+from ui.controls import FIRST_GAME, PLAIN, QUIET, Controls, settings_line
+from ui.inside import inside_a_step
 from utils.errors import WorldletError
 from utils.figures import line_plot
 from utils.progress import Report
 from workflows.dreaming import HELD_STEPS
-from workflows.jobs import Runner
-from workflows.rollout import MAX_STEPS
+from workflows.script import parse_script
 
 _MODES = [("Real", ""), ("Random", "random"), ("Script", "script")]
 _PLAYED = {
@@ -27,27 +27,29 @@ _PLAYED = {
     "random": "random actions, so it is not meant to match the real frames",
     "script": "your script, so it need not match the real frames",
 }
+_GOOD = (
+    "Higher is closer to the real frame. A dream is good where it beats copy-last, which only "
+    "repeats the start; 3 dB more is half the error."
+)
 _STRIP_FRAMES = 32
 
 
-def build(games: Sequence[Game]) -> Controls:
-    with gr.Row():
+def build(tab: gr.Tab) -> Controls:
+    with gr.Row(elem_id="rollout-view", elem_classes="sides"):
         with gr.Column(scale=1, min_width=280):
-            controls = Controls("rollout", games, frames=16, most=MAX_STEPS, paced=True)
+            controls = Controls("rollout", _show, frames=16, paced=True)
             mode = gr.Radio(_MODES, value="", label="Actions", elem_id="rollout-actions")
             script = gr.Textbox(
-                "right*8, none*8",
                 label="Script",
+                visible=False,
                 elem_id="rollout-script",
-                **_script_box(controls.first, ""),
+                **_script_box(Choice(FIRST_GAME.name, 1), ""),
             )
+            controls.more = {"actions": mode, "script": script}
             controls.add_rest()
-        first = controls.first_result(_show, "", "")
         with gr.Column(scale=3, min_width=300):
-            plain: dict[str, Any] = {"js_on_load": None, "apply_default_css": False}
-            summary = gr.HTML(first[0], elem_id="rollout-summary", **plain)
+            summary = gr.HTML(elem_id="rollout-summary", elem_classes="lead", **PLAIN)
             video = gr.Video(
-                first[1],
                 label="Real and dream",
                 show_label=False,
                 autoplay=True,
@@ -55,41 +57,52 @@ def build(games: Sequence[Game]) -> Controls:
                 interactive=False,
                 buttons=["download"],
                 elem_id="rollout-video",
+                elem_classes="lead",
             )
-            details = gr.HTML(first[2], elem_id="rollout-details", **plain)
-    controls.connect(_show, [summary, video, details], [mode, script])
+            details = gr.HTML(
+                js_on_load=markup.script("inside"),
+                apply_default_css=False,
+                elem_id="rollout-details",
+            )
+    controls.connect(tab, [summary, video, details], script.submit)
 
-    def on_change(chosen_mode: Any, *values: Any) -> Any:
-        return gr.update(**_script_box(Choice(*values), chosen_mode))
+    def on_change(*values: Any) -> Any:
+        box = _script_box(Choice(*values[:-2]), values[-1])
+        return gr.update(visible=values[-2] == "script", **box)
 
-    gr.on(
-        [mode.change, *controls.changes],
-        on_change,
-        [mode, *controls.inputs],
-        script,
-        show_progress="hidden",
-        trigger_mode="always_last",
-        **EVENT,
-    )
+    changes = [mode.change, controls.game.change, controls.world.change]
+    gr.on(changes, on_change, controls.inputs, script, trigger_mode="always_last", **QUIET)
     return controls
 
 
-def _script_box(choice: Choice, mode: Any) -> dict[str, Any]:
+def _script_box(choice: Choice, script: Any) -> dict[str, Any]:
+    """The script stays if this world can play it."""
     try:
-        actions = ", ".join(choice.find_world().actions)
+        actions = choice.find_world().actions
     except WorldletError:
-        actions = "see /worlds"
-    return {
-        "visible": mode == "script",
-        "info": f"One action a frame; the last is held. Actions: {actions}.",
-    }
+        return {}
+    info = {"info": f"One action a frame; the last is held. Actions: {', '.join(actions)}."}
+    with contextlib.suppress(WorldletError):
+        if parse_script(script, actions):
+            return info
+    moves = ["right", "left"] if {"right", "left"} <= set(actions) else actions[1:3] or actions
+    return info | {"value": ", ".join(f"{move}*8" for move in moves)}
 
 
-def _show(choice: Choice, run: Runner, report: Report, mode: Any, script: Any) -> list[Any]:
+def _show(choice: Choice, device: Device, report: Report, mode: Any, script: Any) -> list[Any]:
     actions = script if mode == "script" else mode
-    dreamt = run_rollout(choice, actions, "mp4", run, report, compare_actions=True)
-    details = _strip(dreamt) + f'<div class="panels">{_plot(dreamt)}{_every_action(dreamt)}</div>'
-    return [_summary(dreamt), str(dreamt.file), details]
+    dreamt = run_rollout(choice, actions, "mp4", device, report, explain=True)
+    settings = settings_line(
+        dreamt.rollout.footage.name,
+        markup.counted(len(dreamt.frames), "frame"),
+        f"{dreamt.summary['fps']:.3g} fps",
+        f"{dreamt.summary['action_source']} actions",
+        f"seed {choice.seed}",
+        markup.world_name(dreamt.summary["world"]),
+    )
+    details = f'{inside_a_step(dreamt)}{_strip(dreamt)}<div class="panels">'
+    details += f"{_plot(dreamt)}{_every_action(dreamt)}</div>"
+    return [settings + _summary(dreamt), dreamt.file, details]
 
 
 def _summary(dreamt: Dreamt) -> str:
@@ -110,7 +123,7 @@ def _summary(dreamt: Dreamt) -> str:
         )
         for n in sorted({1, min(4, scored), scored})
     ]
-    return markup.figures(headline) + markup.story(sentence, summary["notes"])
+    return markup.figures(headline) + markup.hint(_GOOD) + markup.story(sentence, summary["notes"])
 
 
 def _strip(dreamt: Dreamt) -> str:
@@ -155,7 +168,8 @@ def _strip(dreamt: Dreamt) -> str:
     return markup.section(
         "Frame by frame",
         about,
-        f'<div class="strip" tabindex="0"><table>{"".join(lines)}</table></div>',
+        '<div class="strip" tabindex="0" role="group" aria-label="Frames">'
+        f"<table>{''.join(lines)}</table></div>",
     )
 
 
@@ -170,13 +184,9 @@ def _plot(dreamt: Dreamt) -> str:
 
 def _every_action(dreamt: Dreamt) -> str:
     frames = () if dreamt.under_every_action is None else dreamt.under_every_action
-    cells = (
-        f"<figure><figcaption>{markup.text(name)}</figcaption>{markup.image(frame, name)}</figure>"
-        for name, frame in zip(dreamt.rollout.world.actions, frames, strict=False)
-    )
-    body = (
-        f'<div class="grid" style="--columns:{3 if len(frames) <= 9 else 4}">{"".join(cells)}</div>'
-    )
+    named = zip(dreamt.rollout.world.actions, frames, strict=False)
+    cells = (markup.captioned(name, markup.image(frame, name)) for name, frame in named)
+    body = markup.grid(3 if len(frames) <= 9 else 4, cells)
     return markup.section(
         "Under every action",
         f"The same start, after holding each action for {HELD_STEPS} steps.",

@@ -1,10 +1,11 @@
 """The worlds that a visitor may name. None of those names is a path or a repo."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from datasets.catalog import BUILT_IN, Game, games
+from datasets.catalog import BUILT_IN, Game, free_name, games
 from models.storage import (
     GENERAL_WORLD,
     SONIC_FACTS,
@@ -14,29 +15,36 @@ from models.storage import (
 )
 from models.world import World
 from ui import kept
-from ui.files import KEPT_SECONDS
+from ui.files import kept_minutes
 from utils.errors import WorldletError, quoted
 from workflows.info import describe_world
 
 ADAPTED = "-adapted"
+_GAMES = "the games"
 
 loaded: dict[str, World] = {}
-problems: list[str] = []  # with WORLDLET_MODEL_REPO; the page shows them, and the rest still works
+problems: dict[str, str] = {}  # with the owner's repos; the page shows them, and the rest works
 
 
-def load_worlds() -> None:
+def load_worlds(more: Sequence[str] = ()) -> None:
+    try:
+        games()
+    except WorldletError as error:
+        problems[_GAMES] = str(error)
     for name, place in shipped_worlds().items():
         loaded[name] = _opened(name, place)
     try:
         owners = named_worlds().items() - shipped_worlds().items()
     except WorldletError as error:
-        owners = set()
-        problems.append(str(error))
+        owners, problems["the worlds"] = set(), str(error)
     for name, place in sorted(owners):
         try:
             loaded[name] = _opened(name, place)
         except WorldletError as error:
-            problems.append(str(error))
+            problems[name] = str(error)
+    for world in map(World.from_pretrained, more):
+        world.name = free_name(world.name, {*loaded, *offered_games()})
+        loaded[world.name] = world
 
 
 def find_world(name: object) -> World:
@@ -49,7 +57,7 @@ def find_world(name: object) -> World:
         return _recent(key, place)
     if kept.is_private(key):
         raise WorldletError(
-            f"That world is gone: made worlds are deleted after {KEPT_SECONDS // 60} minutes. "
+            f"That world is gone: made worlds are deleted after {kept_minutes():g} minutes. "
             "Upload its zip on the Your game tab to use it again."
         )
     raise WorldletError(
@@ -75,10 +83,7 @@ def describe_all() -> list[dict[str, Any]]:
 
 
 def offered_games() -> dict[str, Game]:
-    try:
-        return games()
-    except WorldletError:  # the page says why, and the built-in games still work
-        return BUILT_IN
+    return BUILT_IN if _GAMES in problems else games()
 
 
 def _adapted() -> dict[str, Path]:

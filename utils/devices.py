@@ -1,6 +1,7 @@
 """Which device to use, and at which precision."""
 
 import contextlib
+import math
 import os
 import platform
 import re
@@ -11,19 +12,26 @@ import torch
 
 from utils.errors import WorldletError, quoted
 
+_GPUS = ("cuda", "mps")
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The device named here or in WORLDLET_DEVICE; otherwise a GPU if there is one."""
     name = name or os.environ.get("WORLDLET_DEVICE") or "auto"
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device(next((kind for kind in _GPUS if _has(kind)), "cpu"))
     try:
         device = torch.device(name)
     except RuntimeError:
-        raise WorldletError(f"Unknown device {quoted(name)}: use cpu or cuda.") from None
-    if device.type == "cuda" and not torch.cuda.is_available():
+        raise WorldletError(f"Unknown device {quoted(name)}: use cpu, cuda or mps.") from None
+    if device.type in _GPUS and not _has(device.type):
         raise WorldletError(f"The device {quoted(name)} was asked for, but torch finds no GPU.")
     return device
+
+
+def _has(gpu: str) -> bool:
+    return bool(getattr(torch, gpu).is_available())
 
 
 def autocast(device: torch.device, *, training: bool = False) -> contextlib.AbstractContextManager:
@@ -57,6 +65,8 @@ def cpu_has_bf16() -> bool:
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "an Apple GPU"
     threads = torch.get_num_threads()
     return f"{threads} thread{'s' * (threads > 1)} of {describe_cpu()}"
 
@@ -70,7 +80,13 @@ def describe_cpu() -> str:
 
 
 def usable_cores() -> int:
-    """A Space sees all cores of its host, and is told its own share in CPU_CORES."""
+    """A container sees all cores of its host. Its share is in CPU_CORES, or in its cgroup."""
     if (share := os.environ.get("CPU_CORES", "")).isdecimal() and int(share):
         return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    with contextlib.suppress(OSError, ValueError):  # no cgroup, or "max" for no limit
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores

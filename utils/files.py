@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -76,12 +76,19 @@ def _remove_abandoned(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def sole_maker(path: Path) -> Iterator[None]:
-    """Lets one thread or process at a time make `path`. Other paths are not held up."""
+def sole_maker(path: Path, waiting: Callable[[], object] = bool) -> Iterator[None]:
+    """Lets one thread or process at a time make `path`. Other paths are not held up.
+
+    The others call `waiting` a few times a second, which may raise to give up.
+    """
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.25)
+            except Timeout:
+                waiting()
     try:
         yield
     finally:

@@ -1,7 +1,11 @@
-"""Talking to the Hugging Face Hub, with its failures put into words."""
+"""Talking to the Hugging Face Hub, with its failures put into words.
+
+All reading runs in a subprocess. The client retries for minutes, and only so can it be stopped.
+"""
 
 import contextlib
 import errno
+import functools
 import io
 import re
 import time
@@ -26,7 +30,10 @@ from tqdm import tqdm
 
 from utils.errors import WorldletError, cause
 from utils.progress import Report, silent
+from utils.subprocesses import Result, Stalled, run_apart
 
+PATIENCE = 10  # seconds without a byte
+_TRIES = 3
 _BLOCKS_PER_FILE = 500
 _BLOCKS_HELD = 24
 
@@ -42,6 +49,33 @@ class HubFile(NamedTuple):
 
 class NoRanges(Exception):
     """The server answers a request for part of a file with all of it."""
+
+
+class NoAnswer(WorldletError):
+    def __init__(self, wanted: str) -> None:
+        super().__init__(
+            f"Cannot fetch {wanted}: the Hub cannot be reached, or has sent nothing for "
+            f"{PATIENCE} seconds. Check the connection, and try again."
+        )
+
+
+def fetch_apart(
+    work: Callable[[Report], Result], wanted: str, repo: str, report: Report = silent
+) -> Result:
+    """`work` must report whenever bytes arrive."""
+    stopped = f"Cannot fetch {wanted}: the download was stopped. Try again."
+    report(f"Downloading {wanted}", 0)
+    try:
+        work = functools.partial(_fetch, work, wanted, repo)
+        return run_apart(work, report, stopped=stopped, patience=PATIENCE)
+    except Stalled:
+        raise NoAnswer(wanted) from None
+
+
+def _fetch(work: Callable[[Report], Result], wanted: str, repo: str, report: Report) -> Result:
+    report(f"Downloading {wanted}", 0)
+    with hub_errors(wanted, repo):
+        return work(report)
 
 
 @contextlib.contextmanager
@@ -119,19 +153,27 @@ def is_repo_name(text: str) -> bool:
 
 
 def list_files(repo: str, suffixes: tuple[str, ...]) -> list[HubFile]:
-    with hub_errors(f"the list of games in {repo}", repo):
-        entries = HfApi().list_repo_tree(repo, repo_type="dataset", recursive=True)
-        files = (entry for entry in entries if isinstance(entry, RepoFile))
-        return [
-            HubFile(repo, file.path, content_id=file.blob_id)
-            for file in files
-            if file.path.lower().endswith(suffixes)
-        ]
+    work = functools.partial(_list, repo, "dataset")
+    files = fetch_apart(work, f"the list of games in {repo}", repo)
+    return [file for file in files if file.name.lower().endswith(suffixes)]
+
+
+def list_model(repo: str) -> list[str]:
+    work = functools.partial(_list, repo, "model")
+    return [file.name for file in fetch_apart(work, f"the list of worlds in {repo}", repo)]
+
+
+def _list(repo: str, kind: str, _: Report) -> list[HubFile]:
+    entries = HfApi().list_repo_tree(repo, repo_type=kind, recursive=True)
+    return [HubFile(repo, e.path, content_id=e.blob_id) for e in entries if isinstance(e, RepoFile)]
 
 
 def download(file: HubFile, title: str, report: Report = silent) -> Path:
     """The whole file, kept in the Hub client's own cache."""
+    return fetch_apart(functools.partial(download_here, file, title), title, file.repo, report)
 
+
+def download_here(file: HubFile, title: str, report: Report, kind: str = "dataset") -> Path:
     class Bar(tqdm):
         def __init__(self, **options: Any) -> None:
             super().__init__(disable=True)
@@ -141,36 +183,38 @@ def download(file: HubFile, title: str, report: Report = silent) -> Path:
             self.done += n or 0
             report(f"Downloading {title}", self.done / self.size if self.size else None)
 
-    with hub_errors(title, file.repo):
-        place = {"repo_type": "dataset", "revision": file.revision}
-        return Path(hf_hub_download(file.repo, file.name, tqdm_class=Bar, **place))  # type: ignore[call-overload]
-
-
-def list_model(repo: str) -> list[str]:
-    with hub_errors(f"the list of worlds in {repo}", repo):
-        return HfApi().list_repo_files(repo)
+    # The client tells of each chunk, and its own are too large for a slow line.
+    constants.DOWNLOAD_CHUNK_SIZE = 2**16
+    place = {"repo_type": kind, "revision": file.revision}
+    # It waits this long to hear of a newer version, before it takes the one in its cache.
+    options = {"etag_timeout": PATIENCE / 2, "tqdm_class": Bar}
+    return Path(hf_hub_download(file.repo, file.name, **place, **options))  # type: ignore[call-overload]
 
 
 def download_model(repo: str, names: Sequence[str]) -> Path:
     """The folder that holds these files of a model repo, all from one commit."""
-    with hub_errors(f"the world {repo}", repo):
-        folder = Path(hf_hub_download(repo, names[0])).parents[names[0].count("/")]
-        for name in names[1:]:
-            hf_hub_download(repo, name, revision=folder.name)
+    return fetch_apart(functools.partial(_download_model, repo, names), f"the world {repo}", repo)
+
+
+def _download_model(repo: str, names: Sequence[str], report: Report) -> Path:
+    first = download_here(HubFile(repo, names[0]), repo, report, "model")
+    folder = first.parents[names[0].count("/")]
+    for name in names[1:]:
+        download_here(HubFile(repo, name, folder.name), repo, report, "model")
     return folder
 
 
 class RangeReader(io.RawIOBase):
     """A Hub file as a seekable file object that fetches only the blocks that are read."""
 
-    def __init__(self, file: HubFile, title: str, on_block: Callable[[int], None]) -> None:
+    def __init__(self, file: HubFile, title: str, on_bytes: Callable[[int], None]) -> None:
         self._url = hf_hub_url(file.repo, file.name, repo_type="dataset", revision=file.revision)
         self._errors = lambda: hub_errors(title, file.repo)
         with self._errors():
-            metadata = get_hf_file_metadata(self._url)
+            metadata = _retried(lambda: get_hf_file_metadata(self._url))
         if not metadata.size:
             raise NoRanges
-        self.size, self._position, self._on_block = metadata.size, 0, on_block
+        self.size, self._position, self._on_bytes = metadata.size, 0, on_bytes
         self._block_size = max(self.size // _BLOCKS_PER_FILE, 4096)
         self._blocks: OrderedDict[int, bytes] = OrderedDict()
 
@@ -195,10 +239,9 @@ class RangeReader(io.RawIOBase):
 
     def _block(self, number: int) -> bytes:
         if number not in self._blocks:
-            start = number * self._block_size
+            start, stop = (min(n * self._block_size, self.size) for n in (number, number + 1))
             with self._errors():
-                self._blocks[number] = self._fetch(start, min(start + self._block_size, self.size))
-            self._on_block(len(self._blocks[number]))
+                self._blocks[number] = _retried(lambda: self._fetch(start, stop))
             if len(self._blocks) > _BLOCKS_HELD:
                 self._blocks.popitem(last=False)
         self._blocks.move_to_end(number)
@@ -219,9 +262,23 @@ class RangeReader(io.RawIOBase):
             data = bytearray()
             for part in response.iter_bytes():
                 data += part
+                self._on_bytes(len(part))
                 if time.monotonic() > deadline:
                     raise TimeoutError
             sent = response.headers.get("Content-Range")
         if len(data) != stop - start or sent != f"bytes {start}-{stop - 1}/{self.size}":
             raise OSError("the Hub sent other bytes than those asked for")
         return bytes(data)
+
+
+def _retried(request: Callable[[], Result]) -> Result:
+    """The client's own retries leave out an answer that breaks off halfway."""
+    for attempt in range(1, _TRIES):
+        try:
+            return request()
+        except Exception as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if not _reason(error, "") or (status and status < 500 and status != 429):
+                raise
+        time.sleep(attempt / 2)
+    return request()

@@ -14,7 +14,7 @@ def to_floats(
     """
     if isinstance(frames, np.ndarray):
         frames = torch.from_numpy(np.require(frames, requirements=["C", "W"]))
-    planes = frames.to(device).movedim(-1, -3)
+    planes = frames.to(device).movedim(frames.ndim - 1, frames.ndim - 3)
     layout = torch.contiguous_format if contiguous else torch.preserve_format
     return planes.to(torch.float32, memory_format=layout).div_(127.5).sub_(1)
 

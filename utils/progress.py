@@ -31,8 +31,18 @@ def throttled(report: Report, seconds: float = 0.25, *, first: bool = True) -> R
     return sometimes
 
 
+def between(report: Report, start: float, stop: float) -> Report:
+    """For one part of a job, which takes its share from `start` to `stop`."""
+    return lambda doing, share: report(doing, start + (stop - start) * min(share or 0, 1))
+
+
+def say(line: str) -> None:
+    """On stderr, above any bar."""
+    tqdm.write(printable(line), file=sys.stderr)
+
+
 def _line(doing: str, share: float | None) -> None:
-    print(printable(doing) + ("" if share is None else f": {share:.0%}"), file=sys.stderr)
+    say(doing + ("" if share is None else f": {share:.0%}"))
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ threads, or import the whole app again in every child.
 """
 
 import contextlib
+import math
 import os
 import pickle
 import queue
@@ -12,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,8 +24,10 @@ from utils.progress import Report, silent
 
 Result = TypeVar("Result")
 _NICENESS = 10
+_PULSE = 0.25  # seconds
 _SETTINGS = {
     "HF_HUB_VERBOSITY": "error",
+    "HF_HUB_DISABLE_XET": "1",  # it tells no progress, and its errors name no cause
     "WORLDLET_DEVICE": "cpu",
     "CUDA_VISIBLE_DEVICES": "",
     # A thread that spins for a preempted one wastes a core, but one that sleeps at once is slower
@@ -35,6 +39,10 @@ _SETTINGS = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
 }
+
+
+class Stalled(Exception):
+    """The work has reported nothing for too long."""
 
 
 class Worker:
@@ -57,16 +65,31 @@ class Worker:
         return self._child.poll() is None
 
     def run(
-        self, work: Callable[[Report], Result], report: Report = silent, *, stopped: str
+        self,
+        work: Callable[[Report], Result],
+        report: Report = silent,
+        *,
+        stopped: str,
+        patience: float = math.inf,
     ) -> Result:
-        """`stopped` is the message if the child dies. After any error, the child is gone."""
+        """`stopped` is the message if the child dies. After any error, the child is gone.
+
+        The work's last report is repeated a few times a second, so `report` can end it by raising.
+        Once it has reported, it may be silent for `patience` seconds.
+        """
+        last, heard = None, math.inf
         try:
             for kind, content in self._answers(work):
                 if kind == "result":
                     return content
                 if kind == "error":
                     raise WorldletError(content)
-                report(*content)
+                if kind == "progress":
+                    last, heard = content, time.monotonic()
+                elif time.monotonic() - heard > patience:
+                    raise Stalled
+                if last:
+                    report(*last)
             raise WorldletError(stopped)
         except BaseException:
             self.close()
@@ -86,15 +109,16 @@ class Worker:
 
 
 def run_apart(
-    work: Callable[[Report], None],
+    work: Callable[[Report], Result],
     report: Report,
     *,
     stopped: str,
+    patience: float = math.inf,
     threads: int = 1,
     low_priority: bool = False,
-) -> None:
+) -> Result:
     with contextlib.closing(Worker(threads=threads, low_priority=low_priority)) as worker:
-        worker.run(work, report, stopped=stopped)
+        return worker.run(work, report, stopped=stopped, patience=patience)
 
 
 def main() -> None:
@@ -118,15 +142,28 @@ def main() -> None:
             traceback.print_exc()
             os._exit(1)
 
-    def report(doing: str, share: float | None) -> None:
-        _send(("progress", (doing, share)), answers)
+    sending, working = threading.Lock(), threading.Event()
 
-    threading.Thread(target=listen, daemon=True).start()
+    def tell(kind: str, content: object = None) -> None:
+        with sending:
+            _send((kind, content), answers)
+
+    def pulse() -> None:
+        with contextlib.suppress(OSError):  # the parent has gone
+            while working.wait():
+                tell("pulse")
+                time.sleep(_PULSE)
+
+    for helper in (listen, pulse):
+        threading.Thread(target=helper, daemon=True).start()
     while True:
+        work = waiting.get()
+        working.set()
         try:
-            _send(("result", waiting.get()(report)), answers)
+            tell("result", work(lambda *progress: tell("progress", progress)))
         except WorldletError as error:
-            _send(("error", str(error)), answers)
+            tell("error", str(error))
+        working.clear()
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:

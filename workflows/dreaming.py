@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.world import World
+from utils.progress import Report
 from workflows.jobs import SECONDS_PER_STEP, frames_cost
 from workflows.script import Script
 
@@ -19,6 +20,8 @@ class Dreamed(NamedTuple):
     frame: np.ndarray
     action: int  # the one that led into it
     inferred: int | None  # what the world takes the real action to be, while there is real footage
+    reward: float = 0
+    sources: np.ndarray | None = None  # of its pixels, in the last step
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Dreaming:
             return "inferred" if self.recorded is None else "recorded"
         return "script" if self.script.runs else "random"
 
-    def frames(self, world: World) -> Iterator[Dreamed]:
+    def frames(self, world: World, *, inside: bool = False) -> Iterator[Dreamed]:
         """Past the end of the real footage, its last action is held."""
         past = world.context_length - 1
         inferred = self._inferred(world)
@@ -47,13 +50,13 @@ class Dreaming:
         dream = world.start(self.read(0, past + 1), past_actions=before, seed=self.seed)
         scripted, action = iter(self.script or ()), int(before[-1]) if past else 0
         for number in range(self.count):
-            action = next(scripted, action)
+            action, reward = next(scripted, action), 0.0
             for step in range(past + number * self.every, past + (number + 1) * self.every):
                 guess = next(inferred, None)
                 if self.script is None and guess is not None:
                     action = guess if self.recorded is None else int(self.recorded[step])
-                frame = dream.step(action)
-            yield Dreamed(frame, action, guess)
+                frame, reward = dream.step(action), reward + dream.reward
+            yield Dreamed(frame, action, guess, reward, dream.sources() if inside else None)
 
     def under_every_action(self, world: World) -> np.ndarray:
         """[actions, H, W, 3], dreamed in one batch."""
@@ -86,17 +89,20 @@ class InMemory:
 
 @dataclass(frozen=True)
 class WholeDream:
-    """A job: all frames at once, and if asked one under every action."""
+    """A job: all frames at once. To `explain`, also their sources, and one under every action."""
 
     dreaming: Dreaming
-    compare_actions: bool
+    explain: bool
 
-    def __call__(self, world: World) -> tuple[list[Dreamed], np.ndarray | None]:
-        compared = self.dreaming.under_every_action(world) if self.compare_actions else None
-        return list(self.dreaming.frames(world)), compared
+    def __call__(self, world: World, report: Report) -> tuple[list[Dreamed], np.ndarray | None]:
+        frames = []
+        for frame in self.dreaming.frames(world, inside=self.explain):
+            frames.append(frame)
+            report("Dreaming", len(frames) / self.dreaming.count)
+        return frames, self.dreaming.under_every_action(world) if self.explain else None
 
     def gpu_seconds(self) -> float:
         dreaming = self.dreaming
-        steps = dreaming.count * dreaming.every + HELD_STEPS * self.compare_actions
+        steps = dreaming.count * dreaming.every + (dreaming.count + HELD_STEPS) * self.explain
         # Motion is measured on the CPU, and costs far more a frame than encoding does.
         return steps * SECONDS_PER_STEP + 10 * frames_cost(dreaming.read(0, dreaming.real_frames))

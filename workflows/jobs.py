@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from models.world import World
+from utils.progress import Report, silent
 
 # Estimates, on the safe side: a GPU call that runs over its time is aborted.
 _SECONDS_PER_MEGAPIXEL = 0.1
@@ -16,7 +17,7 @@ SECONDS_PER_STEP = 0.04
 
 
 class Job(Protocol):
-    def __call__(self, world: World) -> Any: ...
+    def __call__(self, world: World, report: Report) -> Any: ...
 
     def gpu_seconds(self) -> float: ...
 
@@ -30,8 +31,8 @@ class Done(NamedTuple):
 Runner = Callable[[World, Job], Done]
 
 
-def run_here(world: World, job: Job) -> Done:
-    return Done(job(world), world.device.type)
+def run_here(world: World, job: Job, report: Report = silent) -> Done:
+    return Done(job(world, report), world.device.type)
 
 
 def frames_cost(frames: np.ndarray) -> float:

@@ -20,15 +20,18 @@ from models.world import World
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
 from utils.hub import is_repo_name, upload_errors, write_token
+from workflows.site import Files, site_files
 
 ZERO_GPU = "zero-a10g"
 ROOT = ASSETS.parent
 _PACKAGES = ("utils", "datasets", "models", "evaluation", "training", "workflows", "ui")
 _CODE = (".py", ".js", ".css", ".html")
-_ASSETS = (".mp4", ".json", ".safetensors", ".txt", ".md", ".gif")
-_TOP = ("app.py", "requirements.txt", "README.md", "LICENSE")
-
-Files = dict[str, bytes]  # by their paths in the repo
+_ASSETS = (".mp4", ".json", ".safetensors", ".txt", ".md", ".gif", ".bin", *_CODE)
+_TOP = ("app.py", "requirements.txt", "README.md", "LICENSE", "docs/how-it-works.md")
+_STATIC_CARD = (
+    "---\ntitle: A dreamed game\nsdk: static\napp_file: index.html\ntags:\n- world-model\n---\n\n"
+    "A worldlet world, which runs in your browser.\n"
+)
 
 
 def push(
@@ -67,6 +70,23 @@ def deploy(
             _commit(api, space, "space", files, "Deploy worldlet", stale)
             api.request_space_hardware(space, flavor)  # one that was there already keeps its own
     return _summary(f"{constants.ENDPOINT}/spaces/{space}", files, dry_run) | {"hardware": hardware}
+
+
+def deploy_static(
+    space: str, world: str, *, private: bool = False, dry_run: bool = False
+) -> dict[str, Any]:
+    """A Space with no server: the exported site of one world."""
+    _check_name(space)
+    files = site_files(world) | {CARD: _STATIC_CARD.encode()}
+    if not dry_run:
+        api = HfApi(token=write_token())
+        with upload_errors(space):
+            options: dict[str, Any] = {"private": private or None, "space_sdk": "static"}
+            api.create_repo(space, repo_type="space", exist_ok=True, **options)
+            if "app.py" in api.list_repo_files(space, repo_type="space"):
+                raise WorldletError(f"{space} holds an app. Give the static Space another name.")
+            _commit(api, space, "space", files, "Deploy a worldlet world")
+    return _summary(f"{constants.ENDPOINT}/spaces/{space}", files, dry_run)
 
 
 def world_files(source: str) -> Files:

@@ -1,27 +1,18 @@
 """How each shipped model is made, from recording to model card. A recipe is a row."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from datasets.catalog import BUILT_IN
-from datasets.footage import Footage
 from datasets.opening import open_footage
 from datasets.simulators import SIMULATORS
-from models.embedding import Embedding
-from models.policy import Policy
-from models.storage import WEIGHTS, write_weights
-from training.autopilot import PPOSettings, autopilot_stage
-from training.distributed import Distributed, stopping_between_steps
-from training.embedding import ContrastSettings, embedding_stage
-from training.loop import Budget, Stage, fit
+from models.storage import WEIGHTS
 from training.settings import Settings, Steps
-from utils.devices import choose_device, describe_device
+from training.watch import Say
 from utils.errors import WorldletError, quoted
 from utils.progress import Report, silent
 from workflows.record import record
+from workflows.small_models import train_autopilot, train_embedding
 from workflows.train import train
 
 
@@ -74,7 +65,9 @@ EMBEDDING_FOOTAGE = [
 ]
 
 
-def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | None:
+def retrain(
+    name: str, out: Path, report: Report = silent, say: Say | None = None
+) -> dict[str, Any] | None:
     """Records into `out`/footage and trains into `out`/`name`. Run again, it goes on."""
     if name in AUTOPILOT_STEPS:
         game = name.removesuffix("-autopilot")
@@ -98,7 +91,7 @@ def retrain(name: str, out: Path, report: Report = silent) -> dict[str, Any] | N
     )
     unseen = name if name in BUILT_IN else _recorded([UNSEEN_GAME], out, report)[0]
     options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
-    return train(paths, out / name, settings, resume=True, **options)
+    return train(paths, out / name, settings, resume=True, say=say, **options)
 
 
 def _recorded(recordings: list[Recording], out: Path, report: Report) -> list[Path]:
@@ -114,36 +107,3 @@ def _recorded(recordings: list[Recording], out: Path, report: Report) -> list[Pa
                 report=report,
             )
     return paths
-
-
-def train_embedding(
-    footages: Sequence[Footage],
-    ratios: Sequence[float],
-    steps: int,
-    out: Path,
-    report: Report = silent,
-) -> dict[str, Any]:
-    torch.manual_seed(0)
-    embedding = Embedding()
-    stage = embedding_stage(embedding, footages, ratios, ContrastSettings())
-    return _train(stage, embedding, steps, choose_device(), out, report)
-
-
-def train_autopilot(game: str, steps: int, out: Path, report: Report = silent) -> dict[str, Any]:
-    """On the CPU, where the games run."""
-    torch.manual_seed(0)
-    policy = Policy()
-    stage = autopilot_stage(policy, SIMULATORS[game].make, PPOSettings())
-    return _train(stage, policy, steps, torch.device("cpu"), out, report)
-
-
-def _train(
-    stage: Stage, kept: torch.nn.Module, steps: int, device: torch.device, out: Path, report: Report
-) -> dict[str, Any]:
-    ranks, checkpoint = Distributed(device), out.parent / "checkpoints" / out.name
-    stage.model.to(device)
-    with stopping_between_steps(ranks):
-        progress = fit(stage, Budget(steps), ranks, checkpoint, report=report)
-    write_weights(out, kept)
-    hardware = describe_device(device)
-    return {"out": str(out), "steps": steps, "seconds": progress.seconds, "hardware": hardware}

@@ -13,6 +13,7 @@ from utils.errors import WorldletError, whole_number
 from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
 from utils.frames import psnr, thumbnail
 from utils.npz import Rows, write_npz
+from utils.progress import Report
 from workflows.choices import check_fps, check_seed, default_fps, footage_notes
 from workflows.jobs import Runner, frames_cost, run_here
 
@@ -20,6 +21,7 @@ MAX_FRAMES = 32
 MAX_CLIPS = 4
 FORMATS = ("png", "npz")
 _COLUMNS = 8
+_FRAMES_PER_REPORT = 512
 _PIXELS_PER_JOB = 2**25  # 8,192 frames of 64×64: few GPU calls, and bounded memory
 
 
@@ -27,7 +29,8 @@ _PIXELS_PER_JOB = 2**25  # 8,192 frames of 64×64: few GPU calls, and bounded me
 class RoundTrip:
     frames: np.ndarray
 
-    def __call__(self, world: World) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, world: World, report: Report) -> tuple[np.ndarray, np.ndarray]:
+        report("Reconstructing", 0)
         tokens = world.encode(self.frames)
         return tokens, world.decode(tokens)
 
@@ -85,12 +88,13 @@ def reconstruct(
     num_frames: int = 4,
     fps: float | None = None,
     seed: int = 0,
+    part: range | None = None,
     run: Runner = run_here,
 ) -> Reconstruction:
     """Up to four clips, as many as fit in MAX_FRAMES. A seed picks the same ones for any world."""
     num_frames, fps, seed = check_request(num_frames, fps, seed)
     stride = stride_for(footage.fps, fps or default_fps(footage.facts.game))
-    part, count = scoring_part(world, footage), min(MAX_CLIPS, MAX_FRAMES // num_frames)
+    part, count = part or scoring_part(world, footage), min(MAX_CLIPS, MAX_FRAMES // num_frames)
     indices, frames = footage.pick_clips(part, np.arange(num_frames) * stride, count, seed)
     if not len(indices):
         longest = footage.longest_shot(part)
@@ -134,11 +138,26 @@ def _wrapped(clips: np.ndarray) -> np.ndarray:
 class Encoding:
     frames: np.ndarray
 
-    def __call__(self, world: World) -> np.ndarray:
-        return world.encode(self.frames)
+    def __call__(self, world: World, report: Report) -> np.ndarray:
+        parts = []
+        for start in range(0, len(self.frames), _FRAMES_PER_REPORT):
+            report("Encoding", start / len(self.frames))
+            parts.append(world.encode(self.frames[start : start + _FRAMES_PER_REPORT]))
+        return np.concatenate(parts)
 
     def gpu_seconds(self) -> float:
         return frames_cost(self.frames)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    tokens: np.ndarray
+
+    def __call__(self, world: World, report: Report) -> np.ndarray:
+        return world.decode(self.tokens)
+
+    def gpu_seconds(self) -> float:
+        return 0
 
 
 def tokenize(world: World, footage: Footage, out: Path, run: Runner = run_here) -> None:

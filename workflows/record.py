@@ -32,7 +32,8 @@ def record(
     name = game if game.startswith(PREFIX) else game.lower()
     if name not in SIMULATORS and not name.startswith(PREFIX):
         raise WorldletError(
-            f"Cannot record {quoted(game)}. These games can be: {', '.join(SIMULATORS)}, and gym:ID."
+            f"Cannot record {quoted(game)}. "
+            f"These games can be: {', '.join(SIMULATORS)}, and gym:ID."
         )
     size = whole_number("size", size, MIN_SIDE, MAX_SIDE)
     frames, seed = (

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datasets.footage import Footage, stride_for
+from evaluation.endurance import is_still
 from evaluation.heldout import is_held_out, recorded_actions, scoring_part, step_stride
 from models.world import World
 from utils.errors import WorldletError, whole_number
@@ -25,6 +26,9 @@ from workflows.jobs import Runner
 from workflows.script import parse_script
 
 MAX_STEPS = 256  # on the page and the API
+_STARTS_TRIED, _STEPS_TRIED = 12, 16
+_LIVELY = 0.5  # the share of steps in which something moves, at a good start
+_FROZEN = 8  # frames
 FORMATS = ("mp4", "gif", "npz")
 
 
@@ -38,7 +42,8 @@ def check_request(
 class Rollout:
     """Picks a held-out place to start from; `save` then dreams, scores and writes in one pass.
 
-    A seed picks the same place for any world. The real footage ends at the next cut, and the
+    A seed picks the same place for any world, and one where something moves.
+    The real footage ends at the next cut, and the
     dream goes on from there unscored.
     """
 
@@ -51,6 +56,7 @@ class Rollout:
         fps: float | None = None,
         actions: str = "",
         seed: int = 0,
+        part: range | None = None,
     ) -> None:
         count, fps, seed = check_request(num_frames, fps, seed)
         world.require("dream")
@@ -61,7 +67,7 @@ class Rollout:
         every = max(1, stride_for(footage.fps, wanted) // step)
         self.stride, self.fps = step * every, footage.fps / (step * every)
 
-        self._real = self._choose(count, step, seed)
+        self._real = self._choose(part or scoring_part(world, footage), count, step, seed)
         self.context = self._read(0, world.context_length)
         self.truth_indices = self._real[world.context_length + every - 1 :: every]
         recorded = recorded_actions(world, footage, np.array(self._real[:-1]))
@@ -69,9 +75,9 @@ class Rollout:
         self.notes = [*footage_notes(world, footage), *self._notes(wanted, asked=fps is not None)]
 
     def dream_whole(
-        self, run: Runner, *, compare_actions: bool = False
+        self, run: Runner, *, explain: bool = False
     ) -> tuple[list[Dreamed], np.ndarray | None]:
-        """All frames in one job, for `save`; and if asked, one frame under every action."""
+        """All frames in one job, for `save`; and to `explain`, one frame under every action."""
         steps = self.dreaming.count * self.dreaming.every
         if steps > MAX_STEPS:
             raise WorldletError(
@@ -79,7 +85,7 @@ class Rollout:
                 f"limit is {MAX_STEPS}. Ask for fewer frames or a higher fps."
             )
         loaded = InMemory(self.dreaming.read(0, self.dreaming.real_frames))
-        job = WholeDream(dataclasses.replace(self.dreaming, read=loaded), compare_actions)
+        job = WholeDream(dataclasses.replace(self.dreaming, read=loaded), explain)
         (frames, compared), self.device, note = run(self.world, job)
         if note:
             self.notes.append(note)
@@ -119,10 +125,10 @@ class Rollout:
             "notes": self.notes,
         }
 
-    def _choose(self, count: int, stride: int, seed: int) -> range:
+    def _choose(self, part: range, count: int, stride: int, seed: int) -> range:
         """The real frames, a step apart: the context, then as much truth as there is."""
         footage, past = self.footage, self.world.context_length - 1
-        part, lead = scoring_part(self.world, footage), past * self.stride
+        lead = past * self.stride
         longest = footage.longest_shot(part)
         scored = min(count, (longest - 1 - lead) // self.stride)
         if scored < 1:
@@ -130,8 +136,15 @@ class Rollout:
                 f"{footage.name} is too short for a rollout at {self.fps:.3g} fps: that takes "
                 f"{lead + self.stride + 1} held-out frames without a cut, and it has {longest}."
             )
-        starts = footage.clip_starts(part, lead + scored * self.stride + 1, moving=True)
-        last = int(np.random.default_rng(seed).choice(starts)) + lead
+        lasts = footage.clip_starts(part, lead + scored * self.stride + 1, moving=True) + lead
+        rng, best = np.random.default_rng(seed), (-1.0, 0)
+        for _ in range(_STARTS_TRIED):
+            last = int(rng.choice(lasts))
+            ahead = footage[last + np.arange(min(scored, _STEPS_TRIED) + 1) * self.stride]
+            best = max(best, (1 - is_still(ahead[:-1], ahead[1:]).mean(), last))
+            if best[0] >= _LIVELY:
+                break
+        last = best[1]
         return range(last - past * stride, last + scored * self.stride + 1, stride)
 
     def _read(self, start: int, stop: int) -> np.ndarray:
@@ -141,8 +154,9 @@ class Rollout:
         self, frames: Iterable[Dreamed], lists: dict[str, list[Any]], report: Report
     ) -> Iterator[Shown]:
         """Adds each frame's scores and actions to `lists` as it goes by."""
-        names = self.world.actions
-        for number, (frame, action, inferred) in enumerate(frames):
+        names, last, still = self.world.actions, self.context[-1], 0
+        for number, (frame, action, inferred, *_) in enumerate(frames):
+            last, still = frame, still + 1 if is_still(last, frame) else 0
             report("Dreaming", number / self.dreaming.count)
             truth = self.truth(number)
             for name, guess in (("psnr", frame), ("baseline_psnr", self.context[-1])):
@@ -150,6 +164,11 @@ class Rollout:
             lists["actions"].append(names[action])
             lists["inferred_actions"].append(None if inferred is None else names[inferred])
             yield Shown(frame, truth, names[action])
+        if still >= max(_FROZEN, self.dreaming.count / 2):
+            self.notes.append(
+                f"The dream is frozen: its last {still} frames are all alike. A high score then "
+                "only means that little happens in the real ones."
+            )
 
     def _recorded_names(self) -> list[str] | None:
         """The footage's own keys, whether or not this world knows them."""

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from training.folder import RunFolder
 from training.init import first_world
 from training.settings import Settings
 from training.train import SCORING_SHARE, Run
+from training.watch import Say
 from utils.devices import describe_device
 from utils.figures import sheet
 from utils.files import write_text
@@ -29,6 +30,7 @@ from utils.progress import Report, silent
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
+_EXTENDED = " That was its last round: it went on from a shorter run."
 _SCORES_SHARE = 0.7  # of the time that a run leaves over; the rest is for the pictures
 
 
@@ -42,7 +44,7 @@ def train(
     score_on: str | Path | None = None,
     began: float | None = None,
     reading: dict[str, Any] | None = None,
-    say: Callable[[str], object] = lambda line: None,
+    say: Say | None = None,
     report: Report = silent,
 ) -> dict[str, Any] | None:
     """Returns the run's summary; under torchrun, only the first rank does.
@@ -55,6 +57,7 @@ def train(
     with join_ranks() as ranks:
         report = report if ranks.leads else silent
         folder = RunFolder(out, ranks, resume=resume)
+        settings = folder.extend(settings)
         start = World.from_pretrained(settings.start) if settings.start else None
         if start:
             start.require("be trained further")
@@ -63,7 +66,7 @@ def train(
             for s in sources
         ]
         for footage in footages if ranks.leads else ():
-            if footage.facts.note:
+            if footage.facts.note and say:
                 say(f"note: {footage.facts.note}")
         data = gather(footages, settings, start)
         name, local_tokens = out.resolve().name, not folder.began_as_format_1
@@ -71,7 +74,8 @@ def train(
         folder.begin(settings, footages, start and weights_checksum(start.networks))
         if "summary" not in folder.state:
             with stopping_between_steps(ranks):
-                progress = Run(settings, folder, ranks, began, report).train(world, data)
+                run = Run(settings, folder, ranks, began, report, say=say)
+                progress = run.train(world, data)
             if ranks.leads:
                 world.save(out)
                 shown = [open_footage(score_on).prepare()] if score_on else footages
@@ -79,7 +83,8 @@ def train(
                     world, shown, None if score_on else _allowed(settings, progress), report
                 )
                 _draw(world, shown[0], progress, out, brief=_allowed(settings, progress) <= 5)
-                summary = _write_card(world, scores, progress, out, ranks, command)
+                note = _EXTENDED if "round" in folder.state else ""
+                summary = _write_card(world, scores, progress, out, ranks, command, note)
                 folder.note(summary=summary)
     folder.clear_work()
     if not ranks.leads:
@@ -122,6 +127,7 @@ def _write_card(
     out: Path,
     ranks: Distributed,
     command: str,
+    note: str,
 ) -> dict[str, Any]:
     seconds = sum(stage.seconds for stage in progress.values())
     steps = {name: stage.step for name, stage in progress.items()}
@@ -129,6 +135,7 @@ def _write_card(
         f", in each of {ranks.size} processes" if ranks.size > 1 else ""
     )
     training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(steps)}"
+    training += note
     write_text(
         out / CARD, model_card(world, scores, command=command, training=training, pictures=PICTURES)
     )

@@ -69,6 +69,7 @@ class Episode(Source):
         self._channels_first = len(frames.shape) == 4 and frames.shape[3] not in (1, 3, 4)
         height, width = frames.shape[2:] if self._channels_first else frames.shape[1:3]
         h5.check_frame_size(name, width, height)
+        self.pixels = width * height
         self._size, self._range = (width, height), self._value_range()
         facts = {key: self._read(key) for key in _SIDE_FACTS if key in self._arrays}
         self.fps_assumed = "fps" not in facts and not options.source_fps
@@ -99,7 +100,10 @@ class Episode(Source):
         if blanks == 1:
             yield self._picture(done, blank)
         elif blanks:
-            self.warning = f"The last {blanks} frames of {self.name} were never written, or are all black. Only its first {done} are used."
+            self.warning = (
+                f"The last {blanks} frames of {self.name} were never written, or are all black. "
+                f"Only its first {done} are used."
+            )
 
     def count(self) -> int:
         return self._frames.shape[0]

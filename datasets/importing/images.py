@@ -80,6 +80,8 @@ class Animation(Source):
     def __init__(self, path: Path, name: str, fps: float | None = None) -> None:
         self.path, self.name, self._forced = path, name, fps
         self.fps = fps or self.fps
+        with _opened(path) as image:
+            self.pixels = image.width * image.height
 
     def __iter__(self) -> Iterator[Picture]:
         time = 0.0

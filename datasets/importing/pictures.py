@@ -34,6 +34,7 @@ class Source(ABC):
     fps = ASSUMED_FPS  # as stated or assumed; the pictures' times know better
     fps_assumed = False
     seconds: float | None = None
+    pixels = 0  # of a picture, where that is known before decoding
     note = ""  # what was chosen or left out
     warning = ""  # what was wrong; may be set while reading
     steps: Steps | None = None

@@ -130,7 +130,8 @@ def _checked(
         raise WorldletError(f"Each action of {name} needs a name of its own: {quoted(names)}.")
     if (wrong := (indices < 0) | (indices >= len(names))).any():
         raise WorldletError(
-            f"{name} has the action {indices[wrong][0]:g} at step {wrong.argmax()}, which is out of "
+            f"{name} has the action {indices[wrong][0]:g} at step {wrong.argmax()}, which is "
+            "out of "
             f"range: there are {len(names)}, from 0 to {len(names) - 1}."
         )
     return indices.astype(np.int64), tuple(map(str, names))

@@ -90,6 +90,7 @@ class Video(Source):
             self._aspect = float(stream.sample_aspect_ratio or 1)
             coded = stream.codec_context
             check_frame_size(name, round(coded.width * self._aspect), coded.height)
+            self.pixels = round(coded.width * max(1, self._aspect)) * coded.height
 
     def __iter__(self) -> Iterator[Picture]:
         done, end, damage = 0, 0.0, _Damage()

@@ -23,7 +23,7 @@ class Paddles:
 
     def __init__(self, seed: int) -> None:
         self._rng = np.random.default_rng(seed)
-        self._court = _court()
+        self.court = _court()
 
     def reset(self) -> np.ndarray:
         rng = self._rng
@@ -46,6 +46,12 @@ class Paddles:
             self._rival = _on_court(self._rival + RIVAL_SPEED * int(np.sign(gap)))
         reward = self._move_ball()
         return Step(self._draw(), reward)
+
+    @property
+    def state(self) -> dict[str, int]:
+        """All that decides the rest of the episode, but for the keys."""
+        names = ("player", "rival", "x", "y", "dx", "dy", "pause")
+        return {name: getattr(self, f"_{name}") for name in names}
 
     def chase(self) -> int:
         """The action that takes the player's paddle towards the ball."""
@@ -72,7 +78,7 @@ class Paddles:
         return 0.25 if returned and coming else 0
 
     def _draw(self) -> np.ndarray:
-        frame = self._court.copy()
+        frame = self.court.copy()
         if not self._pause:
             _block(frame, self._x - self._dx, self._y - self._dy, BALL, BALL, (150, 105, 70))
             _block(frame, self._x, self._y, BALL, BALL, GOLD)

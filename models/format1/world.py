@@ -14,7 +14,7 @@ from models.format1.memory import CONTEXT, Memory
 from models.format1.scenery import Pages
 from models.format1.steering import Steering
 from models.tokenizer import Tokenizer
-from models.world import Dream, World
+from models.world import ADDED, Dream, World
 from utils.pixels import to_floats
 
 
@@ -78,6 +78,9 @@ class Format1Dream(Dream):
     def __len__(self) -> int:
         return len(self.state.pixels_N3HW)
 
+    def _sources(self) -> Tensor:
+        return self._last[:, 0]
+
     def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
         networks, memory = self._networks, self.state
         tokenizer, last_values = networks.tokenizer, memory.values_NTDHW[:, -1]
@@ -93,5 +96,6 @@ class Format1Dream(Dream):
         choice = plan.choose(self._guide.copy_bias(motion, memory))
         choice, drawn = self._guide.overrule(choice, memory.pixels_N3HW, recalled, drawn)
         pixels = self._canvas.paint(choice, drawn)
+        self._last = choice.masked_fill(recalled.shown_N1HW, ADDED)
         self.state = memory.after(action_N, motion, moved, pixels, tokenizer.encode(pixels))
         return pixels

@@ -19,7 +19,7 @@ from models.dynamics import (
     step,
     write_map,
 )
-from models.export import INPUTS, FlatStep, export_onnx
+from models.export import INPUTS, FlatStep, example_inputs, export_onnx, export_program
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
 from tests.rigs.worlds import PARTS, random_world
@@ -84,6 +84,15 @@ def test_a_world_comes_back_from_its_folder(world, tmp_path):
     again = World.from_pretrained(tmp_path)
     assert (again.config, again.format_version) == (world.config, 2)
     assert np.array_equal(*(w.rollout(w.starts[0], KEYS, seed=1) for w in (world, again)))
+
+
+def test_the_step_passes_torch_export():
+    world = random_world()
+    inputs = (*world.start(world.starts[0]).state, *example_inputs(world)[-2:])
+    inputs = [part.contiguous() for part in inputs]
+    with torch.no_grad():
+        exported, plain = export_program(world).module()(*inputs), FlatStep(world)(*inputs)
+    assert all(map(torch.allclose, exported, plain))
 
 
 @pytest.mark.parametrize("name", ["paddles", "camera"])

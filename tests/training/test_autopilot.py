@@ -8,7 +8,7 @@ from models import World
 from models.environment import DreamEnvironment
 from models.policy import Autopilot, Policy
 from training.autopilot import PPOSettings, autopilot_stage
-from training.distributed import Team
+from training.distributed import Distributed
 from training.loop import Budget, fit
 from training.trajectories import advantages, minibatches
 from utils.environment import Step
@@ -75,7 +75,9 @@ class Lamp:
 def test_ppo_learns_in_the_one_loop(tmp_path):
     torch.manual_seed(0)
     stage = autopilot_stage(Policy(), Lamp, PPOSettings(8, 8, 2, discount=0.3))
-    history = fit(stage, Budget(160), Team(torch.device("cpu")), tmp_path / "checkpoint").history
+    history = fit(
+        stage, Budget(160), Distributed(torch.device("cpu")), tmp_path / "checkpoint"
+    ).history
     assert history[0]["reward"] < 60 < 80 < np.mean([entry["reward"] for entry in history[-12:]])
 
 

@@ -8,7 +8,7 @@ from datasets.catalog import BUILT_IN
 from evaluation.drift import search_for
 from models.embedding import Embedding
 from training.augment import SPOILS
-from training.distributed import Team
+from training.distributed import Distributed
 from training.embedding import Contrast, ContrastSettings, embedding_stage, jigsaw
 from training.loop import Budget, fit
 from utils.errors import WorldletError
@@ -39,7 +39,9 @@ def test_the_keys_come_from_a_slow_copy_in_order_and_enter_the_queue():
 def test_the_embedding_learns_in_the_one_loop(coinrun, tmp_path, options):
     torch.manual_seed(0)
     stage = embedding_stage(Embedding(), [coinrun], [1], ContrastSettings(12, queue=64, **options))
-    history = fit(stage, Budget(100), Team(torch.device("cpu")), tmp_path / "checkpoint").history
+    history = fit(
+        stage, Budget(100), Distributed(torch.device("cpu")), tmp_path / "checkpoint"
+    ).history
     losses = [entry["within_batch"] for entry in history]
     assert np.mean(losses[-10:]) < 0.8 * np.mean(losses[:5])
 

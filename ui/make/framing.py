@@ -1,5 +1,6 @@
 """The crop and the trim of an uploaded video: sliders, and a preview of what they keep."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
@@ -7,7 +8,8 @@ import numpy as np
 
 from ui import markup
 from ui.controls import EVENT
-from ui.files import KEPT_SECONDS, uploaded_path
+from ui.files import kept_minutes, uploaded_path
+from ui.progress import progress_report
 from ui.uploads import MAX_MINUTES, MAX_SECONDS, Preview, preview
 from utils.errors import WorldletError, whole_number
 
@@ -16,8 +18,8 @@ _EDGES = ("Left", "Top", "Right", "Bottom")
 
 class Framing:
     def __init__(self) -> None:
-        self.preview = gr.State(None, time_to_live=KEPT_SECONDS)
-        with gr.Column(visible=False) as self.panel:
+        self.preview = gr.State(None, time_to_live=60 * kept_minutes())
+        with gr.Column(visible=False, elem_id="make-framing") as self.panel:
             self.picture = gr.HTML(js_on_load=None, apply_default_css=False, elem_id="make-preview")
             self.sliders = []
             for labels in (_EDGES[::2], _EDGES[1::2], ("Start (s)", "End (s)")):
@@ -29,26 +31,6 @@ class Framing:
                         for label in labels
                     ]
 
-    def connect(self, upload: gr.File, message: gr.HTML) -> None:
-        def on_upload(file: Any) -> list[Any]:
-            try:
-                found = preview(uploaded_path(file)) if file else None
-            except WorldletError as error:
-                return [markup.alert(error), None, gr.update(visible=False), "", *[gr.skip()] * 6]
-            if not found:
-                return ["", None, gr.update(visible=False), "", *[gr.skip()] * 6]
-            (width, height), box, seconds = (
-                found.size,
-                found.box,
-                max(1, int(np.ceil(found.seconds))),
-            )
-            values = [box.x, box.x + box.width, box.y, box.y + box.height, 0, seconds]
-            most = [width, width, height, height, seconds, seconds]
-            sliders = [gr.update(value=v, maximum=m) for v, m in zip(values, most, strict=True)]
-            return ["", found, gr.update(visible=True), _show(found, *values), *sliders]
-
-        outputs = [message, self.preview, self.panel, self.picture, *self.sliders]
-        upload.change(on_upload, upload, outputs, show_progress_on=upload, **EVENT)
         gr.on(
             [slider.input for slider in self.sliders],
             _show,
@@ -58,6 +40,27 @@ class Framing:
             trigger_mode="always_last",
             **EVENT,
         )
+
+    def follow(self, on: Callable[..., Any], upload: gr.File, message: gr.HTML) -> None:
+        def on_upload(file: Any) -> list[Any]:
+            try:
+                found = preview(uploaded_path(file), progress_report()) if file else None
+            except WorldletError as error:
+                return [markup.alert(error), None, gr.update(visible=False), "", *[gr.skip()] * 6]
+            if not found:
+                return [gr.skip(), None, gr.update(visible=False), "", *[gr.skip()] * 6]
+            (width, height), box, seconds = (
+                found.size,
+                found.box,
+                max(1, int(np.ceil(found.seconds))),
+            )
+            values = [box.x, box.x + box.width, box.y, box.y + box.height, 0, seconds]
+            most = [width, width, height, height, seconds, seconds]
+            sliders = [gr.update(value=v, maximum=m) for v, m in zip(values, most, strict=True)]
+            return [gr.skip(), found, gr.update(visible=True), _show(found, *values), *sliders]
+
+        outputs = [message, self.preview, self.panel, self.picture, *self.sliders]
+        on(on_upload, upload, outputs, show_progress_on=upload, **EVENT)
 
 
 def chosen(found: Preview | None, *values: Any) -> dict[str, Any]:
@@ -86,13 +89,10 @@ def _show(found: Preview | None, *values: Any) -> str:
     for name, second in (("start", start), ("middle", (start + end) / 2), ("end", end)):
         nearest = int(np.abs(np.array(found.times) - second).argmin())
         picture = markup.image(found.thumbnails[nearest], f"Near the {name}")
-        cells.append(
-            f"<figure><figcaption>Near the {name}: {found.times[nearest]:.0f} s</figcaption>"
-            f'<div class="cropped">{picture}{frame}</div></figure>'
-        )
+        caption = f"Near the {name}: {found.times[nearest]:.0f} s"
+        cells.append(markup.captioned(caption, f'<div class="cropped">{picture}{frame}</div>'))
     about = (
         "Keep only the game: no window, no menus. What is inside the frame is shrunk to 64×64. "
         f"At most the first {MAX_MINUTES} minutes are used."
     )
-    body = f'<div class="grid" style="--columns:3">{"".join(cells)}</div>'
-    return markup.section("Crop and trim", about, body)
+    return markup.section("Crop and trim", about, markup.grid(3, cells))

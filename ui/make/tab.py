@@ -1,65 +1,68 @@
 """The Your game tab: from a video or a Hub game to a world that can be played and downloaded."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gradio as gr
-import numpy as np
 
-from datasets.catalog import BUILT_IN, Game
+from datasets.catalog import BUILT_IN
 from ui import gpu, kept, markup, worlds
-from ui.controls import EVENT, game_label
-from ui.files import KEPT_SECONDS, max_upload_mb, uploaded_path
-from ui.make import framing, making
+from ui.controls import EVENT, PLAIN, QUIET, Updates, game_label
+from ui.files import discard, kept_minutes, max_upload_mb, uploaded_path
+from ui.make import framing, showing
 from ui.make.adapt import SHORTEST_SECONDS
+from ui.make.making import Making, Order
+from ui.make.workshop import Made, my_workshop
+from ui.play.downloads import runs_in_browser
 from utils.errors import WorldletError
-from workflows.reconstruct import reconstruct
-from workflows.rollout import Rollout
 
-Mine = list[tuple[str, str]]  # a visitor's worlds, newest first: a label, and the private name
-_DREAMED_STEPS = (1, 4, 8, 16)
+Lister = Callable[[Sequence[tuple[str, str]]], list[tuple[str, str]]]  # a picker's choices
 _EXPECT = (
-    "It learns from the pictures alone. A few minutes of a game that scrolls, or whose player moves"
-    " along one line, work best. Expect a few seconds of your game's look, and a camera or a paddle"
-    " that obeys the arrows. Then rich scenery turns patchy, and small things fade. It learns no"
-    " rules, and a minute on a CPU does little more than sharpen the picture."
+    "It learns from the pictures, and from your keys if you have recorded them. A few minutes of a"
+    " game that scrolls, or whose player moves along one line, work best. A minute on a CPU does"
+    " little more than sharpen the picture. Keys that steer take several minutes, and a game's"
+    " rules an hour or more, on the command line."
 )
 
 
 class MakeTab:
-    def __init__(self, games: Sequence[Game]) -> None:
-        self.mine = gr.State([], time_to_live=KEPT_SECONDS)
-        self._last = gr.State(None, time_to_live=KEPT_SECONDS)
-        with gr.Row():
+    def __init__(self) -> None:
+        self.shown = gr.Textbox(visible=False)  # the name of the world on show
+        self._timer = gr.Timer(1, active=False)
+        with gr.Row(elem_classes="sides"):
             with gr.Column(scale=1, min_width=280):
-                self._add_controls(games)
+                self._add_controls()
             with gr.Column(scale=3, min_width=300):
-                self._result = gr.HTML(
-                    markup.story(_EXPECT, ()),
-                    js_on_load=None,
-                    apply_default_css=False,
-                    elem_id="make-result",
-                )
+                self._progress = gr.HTML(elem_id="make-progress", **PLAIN)
+                self._result = gr.HTML(markup.story(_EXPECT, ()), elem_id="make-result", **PLAIN)
                 with gr.Row(visible=False) as self._uses:
                     self.play = gr.Button("Play it", variant="primary", elem_id="make-play")
                     self._download = gr.DownloadButton("Download the zip", elem_id="make-download")
-                self._framing = framing.Framing()
+                    self._site = gr.Button("Download as a site", link="#", elem_id="make-site")
+                self.framing = framing.Framing()
 
-    def _add_controls(self, games: Sequence[Game]) -> None:
-        self.upload = gr.File(label="A video of a game", height=150, elem_id="make-upload")
-        ordered = sorted(games, key=lambda game: game.name in BUILT_IN)
+    def _add_controls(self) -> None:
+        self.upload = gr.File(
+            label="A video of a game, or arrays", height=150, elem_id="make-upload"
+        )
+        ordered = sorted(worlds.offered_games().values(), key=lambda game: game.name in BUILT_IN)
         self.game = gr.Dropdown(
-            [("My video", ""), *((game_label(game), game.name) for game in ordered)],
+            [("Your video", ""), *((game_label(game), game.name) for game in ordered)],
             value="",
             label="Footage",
-            info="A Hub game is downloaded whole, and its best world is kept for everyone.",
             filterable=False,
             elem_id="make-game",
         )
-        most = gpu.most_training_seconds()
+        self._private = gr.Checkbox(
+            label="Keep it private",
+            info="Otherwise a world that beats this game's best is shared with all visitors.",
+            visible=False,
+            elem_id="make-private",
+        )
         self._seconds = gr.Slider(
             SHORTEST_SECONDS,
-            most,
+            gpu.most_training_seconds(),
             30 if gpu.has_gpu() else 60,
             step=1,
             label="Seconds of training",
@@ -75,111 +78,108 @@ class MakeTab:
         self.message = gr.HTML(js_on_load=None, elem_id="make-message", elem_classes="message")
         gr.Markdown(
             f"Up to {max_upload_mb():,g} MB. Nobody else sees your video or its world, and both are"
-            f" deleted after about {KEPT_SECONDS // 60} minutes: download the zip to keep it.",
+            f" deleted after about {kept_minutes():g} minutes: download the zip to keep it.",
             elem_classes="about",
         )
+        with gr.Accordion("Add the keys that you pressed", open=False):
+            self._keys = gr.File(
+                label="A CSV of keys, by frame or by time", height=150, elem_id="make-keys"
+            )
         with gr.Accordion("Open a world that you downloaded", open=False):
-            self._zip = gr.File(label="world.zip", height=150, elem_id="make-zip")
+            self._zip = gr.File(label="A world's zip", height=150, elem_id="make-zip")
 
-    def connect(self) -> tuple[list[Any], Any]:
-        """Returns the events after which `mine` may have changed, and the one that opens a zip."""
-        self._framing.connect(self.upload, self.message)
-        self.upload.upload(lambda: "", None, self.game, show_progress="hidden", **EVENT)
-        outputs = [self.message, self.mine, self._last, self._result]
-        outputs += [self._download, self._uses, self._more]
-
-        def finish(mine: Mine, make: Callable[[], making.Made]) -> list[Any]:
-            try:
-                made = make()
-                shown = _show(made)
-            except WorldletError as error:  # the last result stays
-                return [markup.alert(error), *[gr.skip()] * (len(outputs) - 1)]
-            mine = _added(mine, made.footage.name, made.summary["world"])
-            ready = gr.update(visible=True), gr.update(interactive=True)
-            return ["", mine, made, shown, str(made.zip), *ready]
-
-        def on_train(
-            request: gr.Request, mine: Mine, game: Any, video: Any, seconds: Any, *frame: Any
-        ) -> Any:
-            def make() -> making.Made:
-                if game:
-                    return making.make_from_game(game, seconds, request)
-                if not video:
-                    raise WorldletError("Upload a video, or pick a game under Footage.")
-                return making.make_from_upload(video, seconds, request, **framing.chosen(*frame))
-
-            return finish(mine, make)
-
-        def on_more(request: gr.Request, mine: Mine, last: making.Made | None, seconds: Any) -> Any:
-            return finish(mine, lambda: making.make_better(last, seconds, request))
-
-        def on_zip(mine: Mine, file: Any) -> tuple[str, Any, None]:
-            try:
-                path = uploaded_path(file)
-                return "", _added(mine, path.name, kept.keep_upload(path)), None
-            except WorldletError as error:
-                return markup.alert(error), gr.skip(), None
-
-        frame = [self._framing.preview, *self._framing.sliders]
-        inputs = [self.mine, self.game, self.upload, self._seconds, *frame]
-        options = {"show_progress_on": self._result, **EVENT}
-        trained = [
-            self._train.click(on_train, inputs, outputs, **options),
-            self._more.click(on_more, [self.mine, self._last, self._seconds], outputs, **options),
+    def connect(self, pickers: dict[gr.Dropdown, Lister]) -> Any:
+        """`pickers` get the visitor's worlds. Returns the event of a zip that was opened."""
+        self._pickers = pickers
+        self._outputs = [
+            self.message,
+            self._progress,
+            self._result,
+            self.shown,
+            self._timer,
+            *pickers,
         ]
-        self._stop.click(making.stop, **EVENT)
-        opened = self._zip.upload(
-            on_zip, [self.mine, self._zip], [*outputs[:2], self._zip], **EVENT
-        )
-        return trained, opened
+        self._outputs += [self._uses, self._download, self._site, self._more]
+        inputs = [self.shown, self._seconds, self.game, self.upload, self._keys, self._private]
+        inputs += [self.framing.preview, *self.framing.sliders]
+        for button, further in ((self._train, False), (self._more, True)):
+            begun = button.click(
+                functools.partial(self._begin, further), inputs, self._outputs, **QUIET
+            )
+            begun.then(
+                None, self.message, js="alert => alert || worldlet.reveal('make-progress')", **EVENT
+            )
+            self.refresh(begun.then(_advance, **QUIET).then(_advance, **QUIET).then)
+        self._timer.tick(_advance, **QUIET)  # for a page that was loaded in the meantime
+        self.refresh(self._timer.tick)
+        self._stop.click(_stop, None, self.message, **QUIET)
+        self.game.change(_asks_privacy, self.game, self._private, **QUIET)
+        return self._zip.upload(self._open_zip, self._zip, [*self._outputs, self._zip], **QUIET)
+
+    def refresh(self, on: Callable[..., Any]) -> Any:
+        return on(self._view, self.shown, self._outputs, **QUIET)
+
+    def _begin(self, further: bool, shown: Any, *values: Any) -> Updates:
+        workshop, (seconds, game, video, keys, private, *frame) = my_workshop(), values
+        try:
+            start = workshop.find(shown) if further else None
+            if further and not start:
+                raise WorldletError("That world is gone. Open its zip, or press Train.")
+            crop = {} if game else framing.chosen(*frame)
+            Making(workshop, Order(seconds, game, video, keys, crop, private, start))
+        except WorldletError as error:
+            return {self.message: markup.alert(error)}
+        return self._view(shown) | {self.message: ""}
+
+    def _open_zip(self, file: Any) -> Updates:
+        try:
+            path = uploaded_path(file)
+            discard(path)
+            name = kept.keep_upload(path)
+        except WorldletError as error:
+            return {self.message: markup.alert(error), self._zip: None}
+        shown = showing.opened(path.name, worlds.find_world(name))
+        my_workshop().add(Made(name, path.name, shown=shown))
+        return self._view(None) | {self.message: "", self._zip: None}
+
+    def _view(self, shown: Any) -> Updates:
+        """The visitor's workshop as it is now."""
+        making = (workshop := my_workshop()).making
+        updates: Updates = {self._timer: gr.Timer(active=bool(making)), self._progress: ""}
+        if making:
+            updates[self._progress] = showing.progress(
+                making.doing, making.share, making.adaptation
+            )
+        elif workshop.message:
+            updates[self.message] = markup.alert(workshop.message)
+        newest = next(iter(workshop.worlds), None)
+        if newest and newest.name != shown:
+            local = runs_in_browser(worlds.find_world(newest.name))
+            updates |= {
+                self.shown: newest.name,
+                self._result: newest.shown,
+                self._uses: gr.update(visible=True),
+                self._download: str(newest.zip()),
+                self._site: gr.update(link=f"play/site/{newest.name}", visible=local),
+                self._more: gr.update(interactive=True),
+            }
+            for picker, lister in self._pickers.items():
+                updates[picker] = gr.update(choices=lister(workshop.choices))
+            updates.setdefault(self.message, "")
+        return updates
 
 
-def _added(mine: Mine, source: str, name: str) -> Mine:
-    return [(f"Yours {len(mine or ()) + 1}: {source[:40]}", name), *(mine or ())]
+def _advance() -> None:
+    if making := my_workshop().making:
+        making.advance()
 
 
-def _show(made: making.Made) -> str:
-    summary, footage = made.summary, made.footage
-    before, after = summary["before"], summary["after"]
-    headline = [
-        (
-            f"{before['psnr']:.1f} → {after['psnr']:.1f} dB",
-            f"reconstruction; thumbnail {after['baseline_psnr']:.1f}",
-        ),
-        (
-            f"{before['step_psnr']:.1f} → {after['step_psnr']:.1f} dB",
-            f"dreamed frame {after['step']}; copy-last {after['step_baseline_psnr']:.1f}",
-        ),
-        (str(len(summary["actions"]) - 1), "moves on the keys"),
-    ]
-    sentence = (
-        f"Before and after, on the last tenth of {footage.name}, never trained on. The dream"
-        f" follows actions inferred from the real frames. {summary['training']}"
-    )
-    redrawn: dict[str, Any] = {}
-    dreamed: dict[str, Any] = {}
-    for title, name in (("Before", made.start), ("After", summary["world"])):
-        world = worlds.find_world(name)
-        result = reconstruct(world, footage, num_frames=1, run=gpu.run_on_cpu)
-        redrawn |= {"Real": result.original[:, 0], title: result.reconstruction[:, 0]}
-        plan = Rollout(world, footage, num_frames=_DREAMED_STEPS[-1])
-        frames = plan.dream_whole(gpu.run_on_cpu)[0]
-        steps = [step - 1 for step in _DREAMED_STEPS if step <= len(plan.truth_indices)]
-        dreamed |= {"Real": [plan.truth(n) for n in steps], title: [frames[n].frame for n in steps]}
-    listed = ", ".join(str(n + 1) for n in steps)
-    panels = _panel("Reconstruction", "Frames drawn from their tokens.", redrawn)
-    panels += _panel("Dream", f"Steps {listed} from a real start.", dreamed)
-    story = markup.story(sentence, summary["notes"])
-    return f'{markup.figures(headline)}{story}<div class="panels">{panels}</div>'
+def _stop() -> str:
+    if not (making := my_workshop().making):
+        return markup.alert("No training is under way.")
+    making.stop()
+    return ""
 
 
-def _panel(title: str, about: str, rows: dict[str, Sequence[np.ndarray]]) -> str:
-    def cell(name: str, number: int, frame: np.ndarray) -> str:
-        opening = "<figure>" if number else '<figure class="first">'
-        caption = "&nbsp;" if number else name
-        return f"{opening}<figcaption>{caption}</figcaption>{markup.image(frame, name)}</figure>"
-
-    cells = (cell(name, *each) for name, frames in rows.items() for each in enumerate(frames))
-    return markup.section(
-        title, about, f'<div class="grid" style="--columns:4">{"".join(cells)}</div>'
-    )
+def _asks_privacy(game: Any) -> Any:
+    return gr.update(visible=bool(game) and str(game) not in BUILT_IN)

@@ -45,14 +45,14 @@ class Stream:
 
     def routes(self) -> list[Route]:
         return [
-            Route("/play/open", _plainly(self._open), methods=["POST"]),
-            Route("/play/{ticket}/keys", _plainly(self._keys), methods=["POST"]),
+            Route("/play/open", plainly(self._open), methods=["POST"]),
+            Route("/play/{ticket}/keys", plainly(self._keys), methods=["POST"]),
             Route("/play/{ticket}/frames", self._frames),
-            Route("/play/{ticket}/clip", _plainly(self._clip)),
+            Route("/play/{ticket}/clip", plainly(self._clip)),
         ]
 
     async def _open(self, request: Request) -> Response:
-        asked = await _posted(request)
+        asked = await posted(request)
         self._seats.close(str(asked.get("replaces")))
         play = await run_in_threadpool(_new_play, asked.get("choice"), asked.get("seed", 0))
         return JSONResponse(
@@ -69,7 +69,7 @@ class Stream:
         )
 
     async def _keys(self, request: Request) -> Response:
-        asked, table = await _posted(request), self._seats.find(request.path_params["ticket"])
+        asked, table = await posted(request), self._seats.find(request.path_params["ticket"])
         order, keys = whole_number("order", asked.get("order"), 0), asked.get("keys")
         if not isinstance(keys, list):
             raise WorldletError("keys must be a list of the keys that are held.")
@@ -146,7 +146,7 @@ def _event(message: dict[str, Any]) -> str:
     return f"data: {json.dumps(message)}\n\n"
 
 
-async def _posted(request: Request) -> dict[str, Any]:
+async def posted(request: Request) -> dict[str, Any]:
     body = b""
     async for part in request.stream():
         if len(body := body + part) > _LARGEST_POST:
@@ -157,7 +157,7 @@ async def _posted(request: Request) -> dict[str, Any]:
         raise WorldletError("A request to Play must be a JSON object.") from None
 
 
-def _plainly(handler: Handler) -> Handler:
+def plainly(handler: Handler) -> Handler:
     @functools.wraps(handler)
     async def handle(request: Request) -> Response:
         try:

@@ -76,7 +76,7 @@ class Seats:
 
     def find(self, ticket: str) -> Table:
         if ticket not in self._tables:
-            raise WorldletError("This game has ended. Press New start.")
+            raise WorldletError("This game has ended. Press Begin anew.")
         return self._tables[ticket]
 
     def take(self, table: Table) -> object:

@@ -21,9 +21,9 @@ from utils.figures import zoom_for
 from utils.frames import enlarge
 from utils.video import video_writer
 from workflows.choices import default_fps
+from workflows.site import FASTEST, SLOWEST
 
 SAVED_SECONDS = 10
-FASTEST, SLOWEST = 30, 2  # frames a second
 OUR_GAMES = ("paddles", "racer")  # their simulators need nothing installed
 
 

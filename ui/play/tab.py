@@ -1,4 +1,4 @@
-"""The Play tab. Gradio holds only the picker; the rest is static/play.js and ui/play/routes.py."""
+"""The Play tab. Gradio holds only the picker; the rest is assets/player/, and this folder."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,10 @@ from datasets.catalog import BUILT_IN
 from models.storage import GENERAL_WORLD
 from ui import markup, worlds
 from ui.controls import EVENT, game_label
+from workflows.site import PLAYER
 
 FIRST = "paddles"
-# The tab's script is not there until the tab has been shown, so the choice waits in a variable.
-CHOOSE = (
-    "choice => { window.worldletChoice = choice; dispatchEvent(new Event('worldlet-choice')); }"
-)
+CHOOSE = "choice => worldlet.play(choice)"
 
 
 def choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]:
@@ -33,12 +31,11 @@ def build() -> gr.Dropdown:
         choices(),
         value=FIRST,
         label="World",
-        info="Every frame after the first is dreamed, on the CPU. It spends no GPU quota.",
+        info="Playing spends no GPU quota.",
         filterable=False,
         elem_id="play-world",
     )
-    layout, script = ((markup.STATIC / f"play.{end}").read_text("utf-8") for end in ("html", "js"))
-    layout = layout.replace('class="play"', f'class="play" data-first="{FIRST}"')
-    gr.HTML(layout, js_on_load=script, apply_default_css=False, elem_id="play")
+    layout = (PLAYER / "player.html").read_text("utf-8")
+    gr.HTML(layout, js_on_load=markup.script("play"), apply_default_css=False, elem_id="play")
     picker.input(None, picker, js=CHOOSE, **EVENT)
     return picker

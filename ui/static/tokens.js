@@ -1,31 +1,72 @@
-// Shows the token of the patch that was tapped, and marks that patch in all four grids.
-// Gradio runs this once, with `element` as the result's container.
-element.addEventListener("click", (event) => {
-  const tapped = event.target.closest(".frame");
-  if (!tapped) return;
-  const result = tapped.closest(".tappable");
-  const [rows, columns, digits, levels] = ["rows", "columns", "digits", "levels"].map((name) =>
-    Number(result.dataset[name]),
-  );
-  const box = tapped.getBoundingClientRect();
-  const cell = (offset, length, count) =>
-    Math.max(0, Math.min(count - 1, Math.floor((offset / length) * count)));
-  const row = cell(event.clientY - box.top, box.height, rows);
-  const column = cell(event.clientX - box.left, box.width, columns);
+// Picks a patch, tells its token, and copies tokens between patches.
+// Gradio runs this once, with `element` as the close-up's container and `server` to decode.
+const view = element.closest(".sides");
+const find = (selector) => view.querySelector(selector);
+const MOVES = { ArrowLeft: [0, 0, -1], ArrowRight: [0, 0, 1], ArrowUp: [0, -1, 0], ArrowDown: [0, 1, 0], PageUp: [-1, 0, 0], PageDown: [1, 0, 0] };
+const within = (value, count) => Math.max(0, Math.min(count - 1, Math.floor(value)));
+let source, facts, at, copied, edited;
 
-  let token;
-  for (const frame of result.querySelectorAll(".frame")) {
-    const same = frame.dataset.number === tapped.dataset.number;
-    frame.querySelector("i").style.cssText = same
-      ? `display:block; left:${(100 * column) / columns}%; top:${(100 * row) / rows}%;` +
-        `width:${100 / columns}%; height:${100 / rows}%`
-      : "";
-    if (same && frame.dataset.tokens) {
-      token = Number(frame.dataset.tokens.split(",")[row * columns + column]);
-    }
+// A new result begins afresh.
+function current() {
+  if (source !== find(".close-up").dataset.facts) {
+    source = find(".close-up").dataset.facts;
+    [facts, at, copied, edited] = [JSON.parse(source), [0, 0, 0], null, null];
   }
-  const spelled = Array.from({ length: digits }, (_, n) => Math.floor(token / levels ** n) % levels);
-  result.querySelector(".token").textContent =
-    `Frame ${tapped.dataset.index}, row ${row}, column ${column}: ` +
-    `token ${token}, digits ${spelled.join(" ")}`;
+  return [facts.tokens.length, facts.tokens[0].length, facts.tokens[0][0].length];
+}
+
+function restore() {
+  edited = null;
+  for (const frame of view.querySelectorAll(".close-up .frame")) {
+    frame.dataset.number = at[0];
+    frame.firstChild.src = find(`.panels [data-kind=${frame.dataset.kind}][data-number="${at[0]}"] img`).src;
+  }
+}
+
+function pick(place) {
+  const [sizes, before] = [current(), at[0]];
+  const [number, row, column] = (at = place.map((value, axis) => within(value, sizes[axis])));
+  if (number !== before) restore();
+  const [height, width] = [100 / sizes[1], 100 / sizes[2]];
+  for (const frame of view.querySelectorAll(".frame")) {
+    const box = `display:block; left:${column * width}%; top:${row * height}%; width:${width}%; height:${height}%`;
+    frame.lastChild.style.cssText = +frame.dataset.number === number ? box : "";
+  }
+  const token = (edited ?? facts.tokens[number])[row][column];
+  const digits = Array.from({ length: facts.digits }, (_, n) => Math.floor(token / facts.levels ** n) % facts.levels);
+  const more = edited ? " The error is that of the unchanged frame." : copied === null ? "" : ` Token ${copied} is copied.`;
+  find(".token").textContent = `Frame ${facts.indices[number]}, row ${row}, column ${column}: token ${token}, digits ${digits.join(" ")}.${more}`;
+  find("[data-do=paste]").disabled = copied === null;
+  find("[data-do=undo]").disabled = !edited;
+  return token;
+}
+
+async function paste() {
+  const mine = (edited = structuredClone(edited ?? facts.tokens[at[0]]));
+  mine[at[1]][at[2]] = copied;
+  const drawn = await server.decode({ world: facts.world, tokens: mine }).catch(() => null);
+  if (edited !== mine) return;
+  if (!drawn || drawn.error) return (find(".token").textContent = drawn?.error ?? "The server cannot be reached.");
+  for (const [kind, url] of Object.entries(drawn)) find(`.close-up [data-kind=${kind}] img`).src = url;
+}
+
+view.addEventListener("click", (event) => {
+  const [frame, order] = [event.target.closest(".frame"), event.target.dataset.do];
+  if (!frame && !order) return;
+  const [, rows, columns] = current();
+  if (frame) {
+    const box = frame.getBoundingClientRect();
+    return pick([+frame.dataset.number, (rows * (event.clientY - box.top)) / box.height, (columns * (event.clientX - box.left)) / box.width]);
+  }
+  if (order === "copy") copied = pick(at);
+  if (order === "paste") paste();
+  if (order === "undo") restore();
+  pick(at);
+});
+
+view.addEventListener("keydown", (event) => {
+  if (!(event.key in MOVES && event.target.matches(".close-up"))) return;
+  event.preventDefault();
+  current();
+  pick(at.map((value, axis) => value + MOVES[event.key][axis]));
 });

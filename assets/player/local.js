@@ -1,0 +1,183 @@
+// A world that is dreamed on this device. Once it has loaded, it asks the network for nothing.
+import * as paddles from "./paddles.js";
+
+const SAVED_SECONDS = 10;
+const STALL = 20_000; // ms without a byte
+const RUNTIME = new URL("../runtime/ort.wasm.bin", import.meta.url);
+const BROKEN = "The download failed or was cut short.";
+
+async function download(url, size, onBytes, cache) {
+  const giveUp = new AbortController();
+  let timer = setTimeout(() => giveUp.abort(), 3 * STALL);
+  try {
+    const answer = await fetch(url, { signal: giveUp.signal, cache });
+    const [reader, parts] = [answer.body.getReader(), []];
+    for (let part; !(part = await reader.read()).done; ) {
+      clearTimeout(timer);
+      timer = setTimeout(() => giveUp.abort(), STALL);
+      parts.push(part.value);
+      onBytes(part.value.length);
+    }
+    const blob = new Blob(parts);
+    if (answer.ok && (!size || blob.size === size)) return blob;
+  } catch {
+    // every failure has the same remedy
+  } finally {
+    clearTimeout(timer);
+  }
+  throw new Error(BROKEN);
+}
+
+let failed = false; // then the browser's cache may hold half a file
+
+export class LocalGame {
+  where = "It runs here, in your browser. A network draws every frame after the first.";
+  canRewind = true;
+  #worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
+  #waiting = [];
+  #run = null;
+  #past = []; // the last moments: pictures, the score, and the real game
+
+  static async load(folder, progress) {
+    const game = new LocalGame();
+    try {
+      await game.#load(folder, progress, failed ? "reload" : "default");
+      failed = false;
+      return game;
+    } catch (error) {
+      failed = true;
+      game.close();
+      throw error;
+    }
+  }
+
+  constructor() {
+    this.#worker.onmessage = ({ data }) => {
+      const { resolve, reject } = this.#waiting.shift();
+      if ("error" in data) reject(new Error(`The world cannot run here: ${data.error}`));
+      else resolve(data.result);
+    };
+    this.#worker.onerror = () => {
+      this.broken = true;
+      for (const { reject } of this.#waiting.splice(0)) reject(new Error(BROKEN));
+    };
+  }
+
+  ask(order, details = {}) {
+    if (this.broken) return Promise.reject(new Error(BROKEN));
+    this.#worker.postMessage({ order, ...details });
+    return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
+  }
+
+  async #load(folder, progress, cache) {
+    const world = JSON.parse(await (await download(new URL("world.json", folder), 0, () => {}, cache)).text());
+    const total = Object.values(world.sizes).reduce((one, other) => one + other);
+    let done = 0;
+    const count = (bytes) => progress((done += bytes) / total);
+    const get = (name, url = new URL(name, folder)) => world.sizes[name] && download(url, world.sizes[name], count, cache);
+    const [packed, ...rest] = await Promise.all([get("runtime", RUNTIME), ...["step.onnx", "starts.bin", "autopilot.onnx"].map((name) => get(name))]);
+    const runtime = await new Response(packed.stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+    const [step, starts, pilot] = await Promise.all(rest.map((blob) => blob?.arrayBuffer()));
+    await this.ask("load", { world, runtime, step, starts, pilot });
+    Object.assign(this, world, { besideReal: Boolean(world.court) });
+    this.court &&= new Uint8Array(starts.slice(world.court.from, world.court.to));
+    await this.ask("begin", { number: 0 });
+    const times = [];
+    while (times.length < 7) {
+      const began = performance.now();
+      await this.ask("step", { action: 0, temperature: 0 });
+      times.push(performance.now() - began);
+    }
+    this.tooSlow = times.sort((one, other) => one - other)[3] > 1000 / this.fps;
+  }
+
+  async begin() {
+    const number = Math.floor(Math.random() * this.starts.length);
+    const { picture } = await this.ask("begin", { number });
+    this.#past = [];
+    return this.#frame({ picture, score: 0, real: this.starts[number].real });
+  }
+
+  #frame(moment, more = {}) {
+    if (moment.real) moment.realPicture ??= paddles.draw(moment.real, this.court);
+    this.#past.push(moment);
+    if (this.#past.length > SAVED_SECONDS * this.fps + 1) this.#past.shift();
+    return { pictures: this.#pictures(moment), score: this.scored ? moment.score : null, ...more };
+  }
+
+  #pictures({ picture, realPicture }) {
+    return (realPicture ? [picture, realPicture] : [picture]).map((rgb) => {
+      const image = new ImageData(this.width, this.height);
+      for (let at = 0; at < image.data.length; at++) image.data[at] = at % 4 === 3 ? 255 : rgb[at - (at >> 2)];
+      return image;
+    });
+  }
+
+  // The action that uses most of the held keys, and needs no others.
+  #action(keys) {
+    const used = this.keys.map(([, needed]) => (needed.every((key) => keys.includes(key)) ? needed.length : -1));
+    return used.indexOf(Math.max(...used));
+  }
+
+  async #tick({ keys, temperature, autopilot }) {
+    if (keys.includes("Backspace")) {
+      if (this.#past.length > 1 && (await this.ask("rewind"))) this.#past.pop();
+      return this.#frame(this.#past.pop(), { action: "rewind" });
+    }
+    const last = this.#past.at(-1);
+    const chosen = autopilot && !keys.length ? undefined : this.#action(keys);
+    const out = await this.ask("step", { action: chosen, temperature, real: last.realPicture });
+    const real = last.real && paddles.step(last.real, out.realAction);
+    const moment = { picture: out.picture, score: last.score + out.reward, real };
+    return this.#frame(moment, { action: this.keys[out.action][0], ended: out.ended });
+  }
+
+  async start(controls, show, stopped) {
+    const mine = (this.#run = {});
+    try {
+      for (let beat = performance.now(); this.#run === mine; ) {
+        const frame = await this.#tick(controls());
+        if (this.#run === mine) show(frame);
+        beat = Math.max(beat + 1000 / this.fps, performance.now());
+        await new Promise((done) => setTimeout(done, beat - performance.now()));
+      }
+    } catch (error) {
+      stopped(error.message);
+    }
+  }
+
+  steer() {}
+
+  pause() {
+    this.#run = null;
+  }
+
+  close() {
+    this.pause();
+    this.#worker.terminate();
+  }
+
+  // The browser's recorder films a replay, so this takes as long as the clip.
+  async clip() {
+    const frames = this.#past.map((moment) => this.#pictures(moment));
+    const zoom = 2 * Math.ceil(192 / this.height);
+    const canvas = (width, height) => Object.assign(document.createElement("canvas"), { width, height });
+    const small = canvas(this.width * frames[0].length, this.height);
+    const large = canvas(small.width * zoom, small.height * zoom);
+    const pen = Object.assign(large.getContext("2d"), { imageSmoothingEnabled: false });
+    const mimeType = ["video/mp4;codecs=avc1", "video/webm"].find(MediaRecorder.isTypeSupported);
+    const stream = large.captureStream();
+    const recorder = new MediaRecorder(stream, { mimeType, videoBitsPerSecond: 3e6 });
+    const filmed = new Promise((done) => (recorder.ondataavailable = ({ data }) => done(data)));
+    recorder.start();
+    const began = performance.now();
+    for (const [number, pictures] of [...frames, frames.at(-1)].entries()) {
+      pictures.forEach((picture, side) => small.getContext("2d").putImageData(picture, side * this.width, 0));
+      pen.drawImage(small, 0, 0, large.width, large.height);
+      await new Promise((done) => setTimeout(done, began + (1000 * (number + 1)) / this.fps - performance.now()));
+    }
+    recorder.stop();
+    stream.getTracks().forEach((track) => track.stop());
+    return filmed;
+  }
+}

@@ -1,0 +1,121 @@
+"""What a browser fetches to play a world by itself, and the same as a zipped site."""
+
+import gzip
+import io
+import os
+import threading
+import zipfile
+from collections import OrderedDict
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from datasets.catalog import find_game
+from models.storage import WEIGHTS
+from models.world import World
+from ui import kept, worlds
+from ui.files import seconds_left
+from ui.play.routes import plainly, posted
+from utils.errors import WorldletError, quoted
+from utils.files import digest, stamp
+from workflows.site import PLAYER, RUNTIME, Files, player_files, world_files
+
+_HELD_BYTES = 2**27
+_CODE = stamp(PLAYER / "worker.js")  # a new release may export the same weights in a new way
+_exports: OrderedDict[str, Files] = OrderedDict()  # gzipped, by version
+_exporting = threading.Lock()
+
+
+def routes() -> list[BaseRoute]:
+    return [
+        Route("/play/find", plainly(_find), methods=["POST"]),
+        Route("/play/worlds/{name}/{version}/{file}", plainly(_file)),
+        Route("/play/site/{name}", plainly(_site)),
+        Mount("/play/player", _Revalidated(directory=PLAYER)),
+        Mount("/play/runtime", _Revalidated(directory=RUNTIME)),
+    ]
+
+
+def runs_in_browser(world: World) -> bool:
+    return world.format_version == 2 and len(world.starts) > 0
+
+
+class _Revalidated(StaticFiles):
+    """A browser keeps these, and asks on each visit whether they have changed."""
+
+    def file_response(
+        self, full_path: str | os.PathLike[str], *more: Any, **options: Any
+    ) -> Response:
+        response = super().file_response(full_path, *more, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        if os.fspath(full_path).endswith(("js", "mjs")):  # Windows may call them plain text
+            response.headers["Content-Type"] = "text/javascript"
+        return response
+
+
+async def _find(request: Request) -> Response:
+    choice = (await posted(request)).get("choice")
+    is_game = isinstance(choice, str) and choice in worlds.offered_games()
+    name = worlds.default_world(find_game(choice)) if is_game else choice
+    world = await run_in_threadpool(worlds.find_world, name)
+    world.require("be played")
+    # A game that has no world of its own starts from its footage, which the server has.
+    local = runs_in_browser(world) and not (is_game and world.config.general)
+    private = kept.private_folder(world.name)
+    return JSONResponse(
+        {
+            "files": f"play/worlds/{world.name}/{_version(world)}/" if local else None,
+            "format": world.format_version,
+            "seconds_left": private and seconds_left(private),
+        }
+    )
+
+
+async def _file(request: Request) -> Response:
+    name, version, file = request.path_params.values()
+    world = await run_in_threadpool(worlds.find_world, name)
+    files = await run_in_threadpool(_exported, world)
+    if version != _version(world) or file not in files:
+        raise WorldletError(f"That world has no file {quoted(file)}, or has changed.")
+    headers = {"Cache-Control": "private, max-age=31536000, immutable"}
+    if "gzip" not in request.headers.get("Accept-Encoding", ""):
+        return Response(gzip.decompress(files[file]), headers=headers)
+    return Response(files[file], headers=headers | {"Content-Encoding": "gzip"})
+
+
+async def _site(request: Request) -> Response:
+    def zipped() -> bytes:
+        exported = _exported(worlds.find_world(request.path_params["name"]))
+        files = {name: gzip.decompress(data) for name, data in exported.items()} | player_files()
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in files.items():
+                archive.writestr(name, data)
+        return buffer.getvalue()
+
+    headers = {"Content-Disposition": "attachment; filename=dream-site.zip"}
+    return Response(await run_in_threadpool(zipped), headers=headers, media_type="application/zip")
+
+
+def _version(world: World) -> str:
+    assert world.place
+    return digest(stamp(world.place / WEIGHTS if world.place.is_dir() else world.place), _CODE)
+
+
+def _exported(world: World) -> Files:
+    """Made here from the weights: a graph that a visitor sent is never served."""
+    if files := _exports.get(version := _version(world)):
+        return files
+    with _exporting:
+        if version not in _exports:
+            # A private name is a key to the world, and a site is for others.
+            files = world_files(world, "dream" if kept.is_private(world.name) else world.name)
+            while (
+                sum(len(data) for each in _exports.values() for data in each.values()) > _HELD_BYTES
+            ):
+                _exports.popitem(last=False)
+            _exports[version] = {name: gzip.compress(data, 6) for name, data in files.items()}
+        return _exports[version]
