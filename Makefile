@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test lint recorder bench
+.PHONY: run test test-install test-space lint recorder bench
 
 run: .venv/app-installed
 	$(BIN)/python app.py
 
 test: .venv/dev-installed
 	$(BIN)/python -m pytest
+
+# The README's own commands, and the wheel.
+test-install: .venv/dev-installed
+	$(BIN)/python -m pytest -m install
+
+# With the versions that a Space gets.
+test-space: .venv-space/installed
+	.venv-space/bin/python -m pytest $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/python -m ruff check .
@@ -19,6 +27,11 @@ recorder: .venv/recorder-installed
 # All of them take over an hour. For some: make bench ARGS="dreaming playing"
 bench: .venv/dev-installed .venv/recorder-installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv-space/installed: requirements.txt requirements-dev.txt
+	python3.12 -m venv .venv-space
+	.venv-space/bin/python -m pip install -r requirements-dev.txt "torch==2.13.*" "av==19.*" "numpy==2.5.*"
+	touch $@
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

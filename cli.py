@@ -93,7 +93,9 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
         if word != "--resume"
     ]
     command = shlex.join(["python", "cli.py", *words])
-    options = _picked(args, "resume", "began") | {"reading": _picked(args, *_READING)}
+    options: dict[str, Any] = _picked(args, "resume", "began") | {
+        "reading": _picked(args, *_READING)
+    }
     return _trained(
         flow.train(
             args.footage, args.out, settings, command=command, say=say, report=report, **options

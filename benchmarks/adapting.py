@@ -3,13 +3,15 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
 from evaluation.evaluate import evaluate
 from models import World
 from training.settings import Settings
-from ui.make.adapt import EFFORT, adapt, headline
+from ui.make.adapt import EFFORT, Adaptation, headline
+from ui.make.training import train_apart
 from workflows.record import record
 from workflows.train import train
 
@@ -24,13 +26,18 @@ def recording(game: str, options: Options, seed: int = 0) -> Footage:
     return open_footage(path)
 
 
+def adapt(footage: Footage, start: World, out: Path, seconds: float) -> dict[str, Any]:
+    """As Your game does on a CPU."""
+    return Adaptation(footage, start, out, seconds=seconds).finish(lambda t, _: train_apart(t))
+
+
 def measure(options: Options) -> Iterator[Row]:
     base = World.from_pretrained("base")
     for seed in SEEDS:
         footage = recording("jumper", options, seed)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            summary = adapt(footage, base, folder / "a", seconds=SECONDS).summary
+            summary = adapt(footage, base, folder / "a", SECONDS)
             train([footage.path], folder / "b", Settings(SECONDS / 60, labels=False, scored=False))
             fresh = headline(evaluate(World.from_pretrained(folder / "b"), footage, EFFORT))
         for figure, key in (("reconstruction", "psnr"), ("step 4", "step_psnr")):

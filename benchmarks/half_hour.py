@@ -7,14 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.adapting import recording
+from benchmarks.adapting import adapt, recording
 from benchmarks.report import Options, Row
 from benchmarks.sheets import contact_sheet
 from datasets import Footage
 from evaluation.card import score_rows
 from evaluation.evaluate import Effort, evaluate
 from models import World
-from ui.make.adapt import adapt
 
 SECONDS = {"jumper": 1800, "paddles": 300}  # the plainer game needs no more
 STARTS, HELD_STEPS = 20, 5
@@ -23,7 +22,7 @@ STARTS, HELD_STEPS = 20, 5
 def adapted(game: str, options: Options) -> tuple[World, Footage]:
     footage, folder = recording(game, options), options.out / f"{game}-adapted"
     if not (folder / "config.json").exists():
-        adapt(footage, World.from_pretrained("base"), folder, seconds=SECONDS[game])
+        adapt(footage, World.from_pretrained("base"), folder, SECONDS[game])
     return World.from_pretrained(folder), footage
 
 

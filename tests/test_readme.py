@@ -20,6 +20,7 @@ WITH_MAKE, WITHOUT_MAKE, COMMANDS = (
 )
 
 
+@pytest.mark.install
 @pytest.mark.skipif(not shutil.which("make") or os.name == "nt", reason="needs make and sh")
 @pytest.mark.parametrize("lines", [WITH_MAKE, WITHOUT_MAKE], ids=["make", "plain"])
 def test_the_commands_that_run_the_app_and_the_tests(lines, tmp_path):

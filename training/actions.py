@@ -19,6 +19,7 @@ _LANES = [Lane(up, n / 16, (n + 2) / 16) for up in (True, False) for n in range(
 _MOST_SCROLLING = 0.12  # of all steps, for the camera to count as still
 _LEAST_KEYLIKE = 0.12
 _LEAST_BUSY = 0.25  # a player who roams the whole screen is seldom in any one lane
+_CLEAR_LEAD, _NOISE = 4, 0.005
 
 
 def learn_codes(motions: np.ndarray) -> dict[str, Code]:
@@ -70,15 +71,22 @@ def camera_moves(shots: Sequence[np.ndarray], motions: Sequence[np.ndarray]) -> 
 
 
 def find_lane(shots: Sequence[np.ndarray]) -> Lane | None:
-    """None if no lane stands out."""
-    best, best_score = None, _LEAST_KEYLIKE
+    """The likeliest of the busy lanes; or else one that is far ahead of all elsewhere; or None."""
+    scores, busy = {}, []
     for lane in _LANES:
         shifts, evidence = map(np.concatenate, zip(*map(lane.weigh, shots), strict=True))
-        threshold = max(0.35 * float(np.quantile(evidence, 0.85)), 0.1)
-        ways = np.sign(shifts).astype(int) * (evidence > threshold)
-        if np.abs(ways).mean() > _LEAST_BUSY and (score := _keylike(ways)) > best_score:
-            best, best_score = lane._replace(threshold=threshold), score
-    return best
+        lane = lane._replace(threshold=max(0.35 * float(np.quantile(evidence, 0.85)), 0.1))
+        ways = np.sign(shifts).astype(int) * (evidence > lane.threshold)
+        scores[lane] = _keylike(ways)
+        if np.abs(ways).mean() > _LEAST_BUSY and scores[lane] > _LEAST_KEYLIKE:
+            busy.append(lane)
+    best = max(busy or scores, key=scores.__getitem__)
+    elsewhere = max(
+        score
+        for lane, score in scores.items()
+        if lane.upright != best.upright or abs(lane.start - best.start) > best.stop - best.start
+    )
+    return best if busy or scores[best] > _CLEAR_LEAD * max(elsewhere, _NOISE) else None
 
 
 def _keylike(ways: np.ndarray) -> float:

@@ -99,7 +99,13 @@ class Run:
         the steps can use. A resumed run takes the same again.
         """
         ranks, steps, pieces = self._ranks, self._settings.stage_steps, data.pieces()
-        firsts, rest = pieces[: len(data.footages)], pieces[len(data.footages) :]
+        of_each = [
+            [p for p in pieces if p[0] == n][: ranks.size] for n in range(len(data.footages))
+        ]
+        firsts = [
+            dealt[ranks.rank % len(dealt)] for dealt in of_each
+        ]  # every rank has every footage
+        rest = [piece for piece in pieces if piece not in of_each[piece[0]]]
         own, most = firsts + rest[ranks.rank :: ranks.size], len(firsts) + len(rest[:: ranks.size])
         count, seconds = self._folder.state.get("pieces"), self._seconds_for("encoding")
         room = _CPU_DATA_BYTES

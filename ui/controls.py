@@ -186,7 +186,7 @@ class Controls:
             # A value is sent only if it must change: the visitor may have moved on meanwhile.
             fps: Updates = {} if offer.fps == choice.fps else {"value": offer.fps}
             too_long = isinstance(choice.frames, int | float) and choice.frames > offer.most
-            frames: Updates = {"value": offer.most} if too_long and not quietly else {}
+            frames: Updates = {"value": offer.most} if too_long else {}
             return {
                 self.message: gr.skip() if quietly else "",
                 self.fps: gr.update(choices=offer.rates, **fps),

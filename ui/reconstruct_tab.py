@@ -5,13 +5,13 @@ from typing import Any
 import gradio as gr
 import numpy as np
 
-from ui import gpu, markup, worlds
+from ui import markup, worlds
 from ui.calls import Choice, Device, run_reconstruct
 from ui.controls import PLAIN, Controls, settings_line
 from utils.errors import WorldletError
 from utils.figures import ERROR_FULL_SCALE, token_colours
 from utils.progress import Report
-from workflows.reconstruct import Decoding, Reconstruction
+from workflows.reconstruct import Reconstruction
 
 _ABOUT = {
     "Original": "Real frames, each under its number. Tap one to see it above.",
@@ -58,7 +58,7 @@ def decode(asked: Any) -> dict[str, str]:
         world, tokens = worlds.find_world(asked["world"]), np.array(asked["tokens"])
         if tuple(world.patch_size * side for side in tokens.shape) not in world.config.frame_shapes:
             raise WorldletError("These tokens are not those of one frame.")
-        decoded = gpu.run_on_cpu(world, Decoding(tokens[None])).result[0]
+        decoded = world.decode(tokens[None])[0]
     except WorldletError as error:
         return {"error": str(error)}
     except (TypeError, KeyError, ValueError):

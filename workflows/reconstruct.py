@@ -149,17 +149,6 @@ class Encoding:
         return frames_cost(self.frames)
 
 
-@dataclass(frozen=True)
-class Decoding:
-    tokens: np.ndarray
-
-    def __call__(self, world: World, report: Report) -> np.ndarray:
-        return world.decode(self.tokens)
-
-    def gpu_seconds(self) -> float:
-        return 0
-
-
 def tokenize(world: World, footage: Footage, out: Path, run: Runner = run_here) -> None:
     """Writes `tokens` [frames, H / patch, W / patch], with the `fps` and the `cuts`."""
     height, width = world.fit(footage[0]).shape[:2]

@@ -70,7 +70,7 @@ class Images(Source):
         brightest = []
         for path in self.paths[:: max(1, len(self.paths) // 32)]:
             with _opened(path) as image:
-                brightest.append(np.max(image))
+                brightest.append(np.asarray(image).max())
         if (white := white_level(max(brightest), mode == "F")) not in (1, 255, 65535):
             self.add_note(f"The greys of {self.name} are taken to run from 0 to {white}.")
         return white

@@ -172,7 +172,8 @@ def _roles(given: Any) -> tuple[tuple[str, str], ...] | None:
         else given
     )
     try:
-        roles = dict(item.split("=", 1) if isinstance(item, str) else item for item in items or ())
+        pairs: Any = (item.split("=", 1) if isinstance(item, str) else item for item in items or ())
+        roles = dict(pairs)
         if roles.keys() <= NAMES.keys():
             return tuple(sorted(roles.items())) or None
     except (TypeError, ValueError):

@@ -46,7 +46,9 @@ class Steps:
             held = self.actions[(np.searchsorted(self.at, places + slack) - 1).clip(0)]
             names = np.array(self.action_names, object)[held]
             pressed = self.actions[rows[0] : rows[-1]]
-            lost = max(0, np.count_nonzero(np.diff(pressed)) - np.count_nonzero(np.diff(held)) - 1)
+            lost = max(
+                0, int(np.count_nonzero(np.diff(pressed)) - np.count_nonzero(np.diff(held))) - 1
+            )
         return Kept(names, totals(self.rewards), totals(self.ends), totals(self.cuts), lost)
 
 
@@ -131,8 +133,7 @@ def _checked(
     if (wrong := (indices < 0) | (indices >= len(names))).any():
         raise WorldletError(
             f"{name} has the action {indices[wrong][0]:g} at step {wrong.argmax()}, which is "
-            "out of "
-            f"range: there are {len(names)}, from 0 to {len(names) - 1}."
+            f"out of range: there are {len(names)}, from 0 to {len(names) - 1}."
         )
     return indices.astype(np.int64), tuple(map(str, names))
 

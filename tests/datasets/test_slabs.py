@@ -117,3 +117,10 @@ def test_a_wrong_data_repo_is_named_and_the_built_in_games_still_open(monkeypatc
     with pytest.raises(WorldletError, match=cause):
         games()
     assert len(open_footage("coinrun")) == 10_000
+
+
+def test_a_busy_hub_and_a_dropped_connection_are_tried_again(hub, published):
+    hub.faults["sonic_frames.h5"] = "flaky"
+    slab = open_for_scoring("sonic")
+    with h5py.File(published["sonic"]) as whole:
+        assert np.array_equal(slab[:], whole["frames"][slab.facts.first_frame :])

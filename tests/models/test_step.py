@@ -10,7 +10,7 @@ import torch
 
 from models import World
 from models.config import WorldConfig
-from models.dynamics import (
+from models.dynamics import KEEP, (
     first_state,
     gumbel_noise,
     read_map,
@@ -159,3 +159,13 @@ def test_a_wrong_config_is_refused_in_one_line_that_names_the_field(tmp_path, ch
     with pytest.raises(WorldletError, match=field) as refusal:
         World.from_pretrained(tmp_path)
     assert "\n" not in str(refusal.value)
+
+
+def test_a_pixel_that_is_called_kept_is_as_it_was(world):
+    if not world.config.dynamics.compositor:
+        world = World.from_pretrained("paddles")
+    dream = world.start(world.starts[0])
+    assert dream.sources() is None
+    before, after = dream.step(1), dream.step(2)
+    kept, changed = dream.sources() == KEEP, np.abs(after.astype(int) - before).max(axis=-1) > 32
+    assert kept.any() and changed.any() and (changed & kept).sum() <= 0.1 * changed.sum()

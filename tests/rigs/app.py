@@ -1,7 +1,9 @@
 """Runs the real app in a process of its own."""
 
 import contextlib
+import json
 import os
+import secrets
 import subprocess
 import sys
 import time
@@ -9,6 +11,7 @@ import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import psutil
 from gradio_client import Client
 
@@ -24,6 +27,34 @@ class App(NamedTuple):
 
     def client(self):
         return Client(self.url, verbose=False, download_files=self.folder / "downloads")
+
+    @contextlib.contextmanager
+    def vanishing_client(self, endpoint, *calls):
+        """Makes the calls, gives their events, and then drops its connection without a word."""
+        session = secrets.token_hex(8)
+        config = httpx.get(f"{self.url}/config").json()["dependencies"]
+        index = next(each["id"] for each in config if each["api_name"] == endpoint)
+        for data in calls:
+            asked = {"data": data, "fn_index": index, "session_hash": session}
+            httpx.post(f"{self.url}/gradio_api/queue/join", json=asked).raise_for_status()
+        with urllib.request.urlopen(
+            f"{self.url}/gradio_api/queue/data?session_hash={session}"
+        ) as lines:
+            yield (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+
+    def upload(self, path):
+        with path.open("rb") as file:
+            return httpx.post(f"{self.url}/gradio_api/upload", files={"files": file}, timeout=120)
+
+    def uploaded(self, path):
+        return {"path": self.upload(path).json()[0], "meta": {"_type": "gradio.FileData"}}
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 @contextlib.contextmanager

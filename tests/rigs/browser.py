@@ -1,9 +1,13 @@
 """Chromium, and the few steps that every use of the Play tab begins with."""
 
 import contextlib
+import functools
 import shutil
+from http.server import SimpleHTTPRequestHandler
 
 from playwright.sync_api import expect, sync_playwright
+
+from tests.rigs.loopback import Loopback
 
 expect.set_options(timeout=90_000)
 QUIET = [
@@ -28,13 +32,27 @@ def chromium():
         yield path and playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
-def open_play(page, url, label="Paddles"):
-    if url:
-        page.goto(url)
-    page.get_by_role("tab", name="Play").click()
+def pick(page, box, label):
+    page.locator(f"#{box} input").click()
+    page.get_by_role("option", name=label).click()
+
+
+def open_play(page, url, world="paddles"):
+    page.goto(f"{url}/?tab=play&world={world}")
     expect(page.locator("#play-start")).to_be_enabled()
-    if label != "Paddles":
-        page.locator("#play-world input").click()
-        with page.expect_response("**/play/open", timeout=90_000):
-            page.get_by_role("option", name=label).click()
-        expect(page.locator("#play-start")).to_be_enabled()
+
+
+@contextlib.contextmanager
+def file_server(folder):
+    """As `python -m http.server` is."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    server = Loopback(functools.partial(Quiet, directory=folder))
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 import tempfile
@@ -24,12 +25,16 @@ WRITE_TOKEN, READ_TOKEN = "hf_canWrite0123456789", "hf_onlyReads0123456789"
 
 
 class Hub(Loopback):
-    """`files[repo, name]` is a path. `faults[name]` is gated, broken, no-ranges, cut or stall."""
+    """`files[repo, name]` is a path. `faults[name]` is gated, broken, flaky, no-ranges, cut or stall.
+
+    A flaky file answers some requests with 429 or 503, and breaks some off.
+    """
 
     def __init__(self):
         super().__init__(_HubHandler)
         self.files, self.faults, self.sent = {}, {}, Counter()
         self.stalling, self.go_on = threading.Event(), threading.Event()
+        self.requests = itertools.count()
         self.repos, self.posts, self.store = {}, [], tempfile.TemporaryDirectory()
 
     def reset(self):
@@ -130,6 +135,10 @@ class _HubHandler(Handler):
 
     def _send(self, path, name, fault):
         hub, size = self.server, path.stat().st_size
+        if fault == "flaky":
+            fault = {1: 429, 3: 503, 5: "cut"}.get(next(hub.requests) % 7)
+            if isinstance(fault, int):
+                return self.reply(fault)
         if fault == "stall":
             hub.stalling.set()
             hub.go_on.wait(120)
@@ -142,7 +151,7 @@ class _HubHandler(Handler):
             )
         else:
             self.reply(200, length=size)
-        if fault == "cut" and hub.sent[name] > size / 50:
+        if fault == "cut" and (hub.sent[name] > size / 50 or hub.faults.get(name) == "flaky"):
             stop, self.close_connection = (start + stop) // 2, True
         with path.open("rb") as file:
             file.seek(start)

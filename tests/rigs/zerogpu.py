@@ -13,7 +13,7 @@ from tests.rigs.loopback import Handler, Loopback
 class DeviceApi(Loopback):
     def __init__(self):
         super().__init__(_DeviceHandler)
-        self.refusing, self.calls = False, []
+        self.refusing, self.failing, self.calls = False, None, []  # `failing` is a status
 
     def made(self, name):
         return [query for path, query in self.calls if path == f"/{name}"]
@@ -26,6 +26,8 @@ class _DeviceHandler(Handler):
         self.server.calls.append((address.path, dict(parse_qsl(address.query))))
         if address.path != "/schedule":
             return self.reply(200)
+        if self.server.failing:
+            return self.reply(self.server.failing)
         if self.server.refusing:
             return self.reply(429, body={"left": 3, "wait": 100})
         return self.reply(

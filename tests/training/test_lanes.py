@@ -52,3 +52,10 @@ def test_a_format_1_start_gives_its_tokenizer_and_nothing_of_its_rules(coinrun_w
     assert np.array_equal(world.encode(coinrun[:2]), coinrun_world.encode(coinrun[:2]))
     assert (world.format_version, world.actions) == (2, coinrun_world.actions)
     assert not {"copy_bias", "recall", "album"} & world.config.to_json().keys()
+
+
+def test_breakouts_paddle_is_found_though_it_rests_most_of_the_time(cli, tmp_path):
+    assert cli("record", "gym:ALE/Breakout-v5", tmp_path / "a.h5", "--frames", 1000).code == 0
+    found = study(tmp_path / "a.h5")
+    assert not found.lane.upright and found.lane.start > 0.8
+    assert {"left", "right"} <= found.codes.keys()

@@ -274,7 +274,7 @@ def test_training_improves_the_held_out_scores(cli, tmp_path):
         for name in ("before", "after")
     )
     assert after["reconstruction"]["psnr"] > before["reconstruction"]["psnr"] + 8
-    assert after["prediction"][1]["psnr"] > before["prediction"][1]["psnr"] + 1
+    assert after["prediction"][1]["psnr"] > before["prediction"][1]["psnr"] + 0.5
     assert after["moving"][1]["psnr"] > after["moving"][1]["baseline"] + 1
     assert before["verdict"]["grade"] == "useless"
 

@@ -1,18 +1,23 @@
+import json
 import os
 import shutil
 import time
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import torch
 
-from datasets import open_footage
-from datasets.catalog import TINYWORLDS
+from datasets import catalog, open_footage
+from datasets.catalog import TINYWORLDS, Game
 from models import World
 from models.config import WorldConfig
-from ui import files, kept, worlds
+from tests.rigs.worlds import released_folder
+from ui import files, gpu, kept, worlds
 from ui.make import adapt
+from ui.make.making import Making, Order
+from ui.make.workshop import Workshop
 from utils.errors import WorldletError
 
 
@@ -26,6 +31,15 @@ def few_windows():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(adapt, "EFFORT", adapt.EFFORT._replace(windows=6))
         yield
+
+
+class Outcome(NamedTuple):
+    folder: Path
+    summary: dict
+
+    @property
+    def world(self):
+        return World.from_pretrained(self.folder)
 
 
 def handing_over(world):
@@ -44,7 +58,10 @@ def outcomes(footage, base_world, coinrun_world, tmp_path_factory):
     folder, results = tmp_path_factory.mktemp("adapted"), {}
     for name, world in (("better", World.from_pretrained("paddles")), ("worse", coinrun_world)):
         train = handing_over(world)
-        results[name] = adapt.adapt(footage, base_world, folder / name, seconds=5, train=train)
+        results[name] = Outcome(
+            folder / name,
+            adapt.Adaptation(footage, base_world, folder / name, seconds=5).finish(train),
+        )
     return results
 
 
@@ -83,7 +100,7 @@ def test_a_failed_training_leaves_nothing(footage, base_world, tmp_path):
         raise WorldletError("No luck.")
 
     with pytest.raises(WorldletError, match="No luck"):
-        adapt.adapt(footage, base_world, tmp_path / "world", seconds=5, train=fail)
+        adapt.Adaptation(footage, base_world, tmp_path / "world", seconds=5).finish(fail)
     assert not list(tmp_path.iterdir())
 
 
@@ -91,7 +108,7 @@ def test_an_uploaded_world_is_deleted_in_time(outcomes, tmp_path, empty_cache):
     adapt.write_zip(outcomes["better"].world.place, tmp_path / "world.zip")
     name = kept.keep_upload(tmp_path / "world.zip")
     assert worlds.find_world(name).name == name
-    os.utime(kept.private_folder(name), (time.time() - files.KEPT_SECONDS - 1,) * 2)
+    os.utime(kept.private_folder(name), (time.time() - 60 * files.kept_minutes() - 1,) * 2)
     files.sweep()
     with pytest.raises(WorldletError, match="That world is gone"):
         worlds.find_world(name)
@@ -111,10 +128,37 @@ def test_a_zip_that_is_no_world_is_refused(tmp_path, empty_cache, entry, megabyt
         archive.writestr(zipfile.ZipInfo(entry), bytes(megabytes << 20), zipfile.ZIP_DEFLATED, 1)
     with pytest.raises(WorldletError, match=cause):
         kept.keep_upload(tmp_path / "a.zip")
-    assert not empty_cache.exists()
+    assert not list(empty_cache.rglob("*.json"))
 
 
 def test_a_world_too_heavy_for_a_shared_server_is_refused(tmp_path):
     World(WorldConfig(("none",), frame_shapes=((512, 512),))).save(tmp_path / "large")
     with pytest.raises(WorldletError, match="8 times as heavy"):
         kept.keep_upload(Path(shutil.make_archive(tmp_path / "large", "zip", tmp_path / "large")))
+
+
+def test_before_and_after_are_scored_on_the_same_frames_of_a_short_clip(outcomes):
+    before, after = (outcomes["better"].summary[name] for name in ("before", "after"))
+    assert all(before[name] == after[name] for name in ("baseline_psnr", "step_baseline_psnr"))
+
+
+@pytest.mark.parametrize(("private", "default"), [(True, "base"), (False, "mine-adapted")])
+def test_a_better_world_of_an_owners_game_is_everyones_unless_it_is_kept_private(
+    footage, empty_cache, monkeypatch, base_world, private, default
+):
+    monkeypatch.setitem(
+        catalog._added, "mine", game := Game("mine", "Mine", "folder", footage.path)
+    )
+    monkeypatch.setitem(worlds.loaded, "base", base_world)
+    monkeypatch.setattr(gpu, "train_anywhere", handing_over(World.from_pretrained("paddles")))
+    making = Making(Workshop(), Order(5, "mine", private=private), lambda *_: None)
+    making.prepare()
+    assert making.train().summary["improved"] and worlds.default_world(game) == default
+
+
+def test_a_world_whose_frames_are_too_small_is_refused(tmp_path):
+    folder = shutil.copytree(released_folder("base"), tmp_path / "tiny")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"frame_shapes": [[64, 64], [8, 8]]}))
+    with pytest.raises(WorldletError, match="frames of 8 pixels a side, and the least is 16"):
+        kept.keep_upload(Path(shutil.make_archive(folder, "zip", folder)))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 import h5py
+import httpx
 import numpy as np
 import pytest
 from gradio_client import handle_file
@@ -93,16 +94,40 @@ def test_tokenize_gives_the_tokens_of_every_frame(client, video, base_world):
     assert np.array_equal(tokens, base_world.encode(open_footage(video)[:]))
 
 
-def test_a_stalled_download_holds_up_nobody_else(app, hub):
+def test_a_stalled_download_ends_in_a_message_and_holds_up_nobody_else(app, hub):
     hub.faults["picodoom_frames.h5"] = "stall"
     visitor, other = app.client(), app.client()
     stalled = [visitor.submit("picodoom", api_name="/reconstruct") for _ in range(4)]
     assert hub.stalling.wait(120)
     for game in ("coinrun", "pong"):
         assert other.predict(game, api_name="/reconstruct")[1]["psnr"] > 20
-    assert not any(job.done() for job in stalled)
-    hub.go_on.set()
-    assert [job.result()[1]["stride"] for job in stalled] == [2] * 4
+    for job in stalled:
+        with pytest.raises(AppError, match=r"picodoom.*sent nothing for 10 seconds"):
+            job.result()
+    hub.reset()
+    assert visitor.predict("picodoom", api_name="/reconstruct")[1]["stride"] == 2
+
+
+def test_a_short_call_passes_long_ones_and_those_are_dropped_with_their_client(app, client):
+    def finished():
+        return len(list((app.folder / "gradio").rglob("freedoom-rollout.npz")))
+
+    with app.vanishing_client(
+        "rollout", *[["freedoom", 256, None, "", 0, "", "npz"]] * 10
+    ) as events:
+        assert any("Dreaming" in str(event) for event in events)
+        client.predict("coinrun", api_name="/reconstruct")
+        assert not finished()
+    client.predict(
+        "freedoom", 32, format="npz", api_name="/rollout"
+    )  # it waits for a long job's turn
+    client.predict("freedoom", 32, format="npz", api_name="/rollout")
+    assert finished() == 2
+
+
+def test_the_first_page_is_compressed(app):
+    answer = httpx.get(app.url)
+    assert answer.num_bytes_downloaded < len(answer.content) / 2
 
 
 def test_a_failed_download_names_the_game_and_can_be_tried_again(client, hub, published):
@@ -202,7 +227,7 @@ def test_only_ten_minutes_of_an_upload_are_used_and_it_is_deleted_in_time(
     assert len(footage) == 600 and "first 10 minutes of long.mp4" in footage.facts.note
     old, new = files.result_path("a").parent, files.result_path("b").parent
     for path in (old, footage.path):
-        os.utime(path, (time.time() - files.KEPT_SECONDS - 1,) * 2)
+        os.utime(path, (time.time() - 60 * files.kept_minutes() - 1,) * 2)
     files.sweep()
     assert [Path(path).exists() for path in (old, footage.path, new)] == [False, False, True]
 

@@ -1,5 +1,7 @@
 """Making a world: the Your game tab in Chromium, and /create_world."""
 
+import re
+import shutil
 import zipfile
 
 import numpy as np
@@ -9,36 +11,49 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from models import World
-from tests.rigs.app import running_app
-from tests.rigs.browser import open_play
+from tests.rigs.browser import pick
 from tests.rigs.footage import in_window, scrolling, write_video
+from tests.rigs.worlds import random_world
 
 
-def open_tab(page):
+def open_tab(page, seconds):
     page.get_by_role("tab", name="Your game").click()
-    page.fill("#make-seconds input[type=number]", "5")
+    page.fill("#make-seconds input[type=number]", str(seconds))
 
 
 def plays(page, label):
     expect(page.locator("#play-world input")).to_have_value(label)
     expect(page.locator("#play-legend")).to_contain_text("right")
     page.click("#play-start")
-    page.keyboard.down("ArrowRight")
-    expect(page.locator("#play-action")).to_have_text("· right")
+    expect(page.locator("#screen")).not_to_have_attribute("data-frame", "0")
 
 
-def upload_zip(page, path):
-    page.locator("#make-zip input[type=file]").set_input_files(path)
+def upload(page, box, path):
+    if box == "zip" and not page.locator("#make-zip").is_visible():
+        page.get_by_text("Open a world that you downloaded").click()
+    page.locator(f"#make-{box} input[type=file]").set_input_files(path)
 
 
-def test_upload_adapt_play_download_and_upload_again(app, visit, tmp_path):
+@pytest.fixture
+def saved(tmp_path):
+    random_world(shape=(64, 64)).save(tmp_path / "saved")
+    return shutil.make_archive(tmp_path / "saved", "zip", tmp_path / "saved")
+
+
+def test_a_training_can_be_watched_survives_a_reload_and_a_zip_and_stop_keeps_it(
+    app, visit, saved, tmp_path
+):
     video = write_video(tmp_path / "<b>mine.mp4", in_window(scrolling(300, 96, 128)), fps=15)
-    page = visit(app)
-    open_tab(page)
+    page = visit(app, width=390)
+    open_tab(page, 600)
     page.click("#make-train")
     expect(page.locator("#make-message")).to_contain_text("Upload a video")
-    page.locator("#make-upload input[type=file]").set_input_files(video)
+    upload(page, "upload", video)
     expect(page.locator("#make-preview img")).to_have_count(3)
+    assert (
+        page.locator("#make-preview").bounding_box()["y"]
+        < page.locator("#make-train").bounding_box()["y"]
+    )
     left, right = (page.locator(f"#make-{edge} input[type=number]") for edge in ("left", "right"))
     assert int(right.input_value()) - int(left.input_value()) == pytest.approx(192, abs=4)
     page.fill("#make-end input[type=number]", "2")
@@ -46,34 +61,84 @@ def test_upload_adapt_play_download_and_upload_again(app, visit, tmp_path):
     expect(page.locator("#make-message")).to_contain_text("too short to train on: it has 30 frames")
     page.fill("#make-end input[type=number]", "18")
     page.click("#make-train")
+    expect(page.locator("#make-progress progress")).to_be_in_viewport()
+    page.reload()
+    expect(page.locator("#make-progress")).to_contain_text("Training the tokenizer")
+    page.click("#make-train")
+    expect(page.locator("#make-message")).to_contain_text("You have a training under way")
+    upload(page, "zip", saved)
+    plays(page, "Yours 1: saved.zip")
+    page.get_by_role("tab", name="Your game").click()
+    expect(page.locator("#make-progress svg")).to_contain_text("thumbnail")
+    expect(page.locator("#make-progress img")).to_have_count(1)
+    page.click("#make-stop")
+    expect(page.locator("#make-result")).to_contain_text("It was stopped after")
+
+    page.reload()
     expect(page.locator("#make-result img")).to_have_count(24)
+    scores = re.findall(r"([\d.]+) → ([\d.]+) dB", page.inner_text("#make-result"))
+    assert len(scores) == 2 and all(float(after) >= float(before) for before, after in scores)
+    assert page.evaluate("document.querySelector('#make-result').scrollWidth") <= 390
     with page.expect_download() as download:
         page.click("#make-download")
-    download.value.save_as(tmp_path / "world.zip")
+    assert re.fullmatch(r"bmine-\w{4}\.zip", download.value.suggested_filename)
     page.click("#make-play")
-    plays(page, "Yours 1: bmine.mp4")
+    plays(page, "Yours 2: bmine.mp4")
+    page.locator("#play-world input").click()
+    expect(page.get_by_role("option", name="Yours")).to_have_count(2)
 
-    open_tab(page)
-    page.click("#make-more")
-    expect(page.locator("#make-result")).to_contain_text("Training the")
-    page.click("#make-stop")
-    expect(page.locator("#make-message")).to_contain_text("was stopped")
-    expect(page.locator("#make-result img")).to_have_count(24)
 
-    other = visit(app)
-    open_play(other, None)
+def test_a_zip_is_played_shared_by_its_link_and_trained_more_on_the_video_now_chosen(
+    app, visit, saved, video, tmp_path
+):
+    page = visit(app, "?tab=make")
+    with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
+        archive.writestr("../config.json", "{}")
+    upload(page, "zip", tmp_path / "bad.zip")
+    expect(page.locator("#make-message")).to_contain_text("climbs out of its folder")
+    upload(page, "zip", saved)
+    expect(page.locator("#play-where")).to_contain_text("in your browser")
+    pick(page, "play-world", "Paddles")
+    open_tab(page, 5)
+    with page.expect_download() as download:
+        page.click("#make-site")
+    assert {"index.html", "step.onnx"} <= set(zipfile.ZipFile(download.value.path()).namelist())
+    page.click("#make-play")
+    plays(page, "Yours 1: saved.zip")
+    page.click("#play-link")
+    expect(page.locator("#play-message")).to_contain_text("It works until")
+    link = re.search(r"\?tab=play&world=made-\w+", page.inner_text("#play-message"))[0]
+
+    other = visit(app, "?tab=play")
     other.locator("#play-world input").click()
     expect(other.get_by_role("option", name="Racer")).to_be_visible()
     expect(other.get_by_role("option", name="Yours")).to_have_count(0)
-    other.keyboard.press("Escape")
-    open_tab(other)
-    other.get_by_text("Open a world that you downloaded").click()
-    with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
-        archive.writestr("../config.json", "{}")
-    upload_zip(other, tmp_path / "bad.zip")
-    expect(other.locator("#make-message")).to_contain_text("climbs out of its folder")
-    upload_zip(other, tmp_path / "world.zip")
-    plays(other, "Yours 1: world.zip")
+    other.goto(f"{app.url}/{link}")
+    plays(other, "Shared with you")
+    other.close()
+
+    open_tab(page, 5)
+    page.click("#make-more")
+    expect(page.locator("#make-message")).to_contain_text("no footage here to go on with")
+    upload(page, "upload", video)
+    expect(page.locator("#make-preview img")).to_have_count(3)
+    page.click("#make-more")
+    expect(page.locator("#make-result")).to_contain_text("last tenth of scroll.mp4")
+
+    page.locator("#make-upload").get_by_label("Clear").click()
+    keys = np.arange(299) // 5 % 2
+    np.savez(
+        tmp_path / "keyed.npz",
+        frames=np.stack(list(scrolling(300, 64, 64))),
+        actions=keys,
+        action_names=["NOOP", "RIGHT"],
+    )
+    upload(page, "upload", tmp_path / "keyed.npz")
+    expect(page.locator("#make-end input[type=number]")).to_have_value("20")
+    page.click("#make-more")
+    expect(page.locator("#make-result")).to_contain_text(
+        re.compile("of keyed.npz.*your recorded keys")
+    )
 
 
 def test_adapt_to_this_game_leads_to_the_tab_with_the_game_chosen(app, visit):
@@ -86,28 +151,26 @@ def test_adapt_to_this_game_leads_to_the_tab_with_the_game_chosen(app, visit):
     expect(page.locator("#make-game input")).to_have_value("Pole Position (from the Hub)")
 
 
-def test_a_hub_game_is_trained_on_the_page_and_its_best_world_is_everyones(
-    published, visit, tmp_path
-):
-    with running_app(tmp_path, WORLDLET_CACHE=tmp_path / "cache") as app:
-        page = visit(app)
-        open_tab(page)
-        page.fill("#make-seconds input[type=number]", "20")
-        page.locator("#make-game input").click()
-        page.get_by_role("option", name="Pong").click()
-        page.click("#make-train")
-        expect(page.locator("#make-result img")).to_have_count(24, timeout=300_000)
-        # So short a training may lose to its start, and then nothing may change for others.
-        kept = "now everyone's world" in page.inner_text("#make-result")
-        assert kept != ("the start is kept" in page.inner_text("#make-result"))
-        games = {game["name"]: game for game in app.client().predict(api_name="/games")}
-        assert games["pong"]["world"] == ("pong-adapted" if kept else "base")
+def test_stop_works_while_the_hub_hangs_and_a_hub_game_can_stay_private(app, visit, hub):
+    page = visit(app, "?tab=make")
+    expect(page.locator("#make-private")).to_be_hidden()
+    pick(page, "make-game", "Pong")
+    expect(page.locator("#make-private")).to_contain_text("shared with all visitors")
+    hub.faults["pong_frames.h5"] = "stall"
+    page.click("#make-train")
+    expect(page.locator("#make-progress")).to_contain_text("Downloading pong")
+    page.click("#make-stop")
+    expect(page.locator("#make-message")).to_contain_text("stopped before the training began")
 
 
-def test_create_world_gives_a_zip_and_a_name_that_the_other_endpoints_take(client, video):
-    file, summary = client.predict(handle_file(video), 5, api_name="/create_world")
+def test_create_world_gives_a_zip_and_a_name_that_the_other_endpoints_take(app, client, video):
+    with app.vanishing_client("create_world", *[[app.uploaded(video), 600]] * 2) as events:
+        assert any("training under way" in str(event) for event in events)
+        assert any("Starting" in str(event) for event in events)
+    file, summary = client.predict(handle_file(video), 5, api_name="/create_world")  # not behind it
     name, world = summary["world"], World.from_pretrained(file)
-    assert all(summary["after"][key] >= summary["before"][key] for key in ("psnr", "step_psnr"))
+    assert summary["after"]["baseline_psnr"] == summary["before"]["baseline_psnr"]
+    assert summary["improved"] == (summary["after"] != summary["before"])
     assert world.actions == summary["actions"] and len(world.starts)
     assert client.predict("coinrun", 2, world=name, api_name="/rollout")[1]["world"] == name
     arrays = np.load(

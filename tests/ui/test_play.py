@@ -1,13 +1,14 @@
 """The Play tab in Chromium, and its routes without one."""
 
 import io
+import re
 
 import av
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.browser import open_play
+from tests.rigs.browser import open_play, pick
 from tests.rigs.player import Player, Refused
 
 # The mean row of the cyan pixels at the left of a canvas.
@@ -16,6 +17,11 @@ PADDLE = """(id) => {
     const rows = [];
     for (let n = 0; n < 512; n++) if (data[4 * n + 1] > 150 && data[4 * n] < 130) rows.push(n >> 3);
     return rows.reduce((sum, row) => sum + row, 0) / rows.length;
+}"""
+GAMEPAD = """() => {
+    window.pad = { buttons: { 9: { pressed: true } }, axes: [0, 1] };
+    navigator.getGamepads = () => [pad];
+    dispatchEvent(new Event("gamepadconnected"));
 }"""
 HIDE = """() => {
     Object.defineProperty(document, "hidden", { value: true });
@@ -29,11 +35,13 @@ def wait_for_paddles(page, condition):
 
 
 def test_holding_a_key_moves_the_dreamed_paddle_and_not_the_page(app, visit):
-    page = visit(app)
+    page, asked = visit(app), []
     page.set_viewport_size({"width": 1280, "height": 500})
-    open_play(page, None)
+    page.get_by_role("tab", name="Play").click()
+    expect(page.locator("#play-where")).to_contain_text("in your browser")
     expect(page.locator("#play-legend")).to_have_text("↑up↓down")
     page.click("#play-start")
+    page.context.on("request", lambda request: asked.append(request.url))
     scrolled = page.evaluate("scrollY")
     for key, condition in (("ArrowUp", "< 14"), ("ArrowDown", "> 49")):
         page.keyboard.down(key)
@@ -41,16 +49,20 @@ def test_holding_a_key_moves_the_dreamed_paddle_and_not_the_page(app, visit):
         page.keyboard.up(key)
     assert page.evaluate("scrollY") == scrolled
     expect(page.locator("#play-rate")).to_contain_text("of 15 frames a second")
+    page.keyboard.down("Backspace")
+    wait_for_paddles(page, "< 14")
+    page.keyboard.up("Backspace")
     page.click("#play-pause")
     with page.expect_download() as download:
         page.click("#play-save")
     with av.open(download.value.path()) as video:
-        assert 19 < video.streams.video[0].frames <= 150 and video.streams.video[0].width == 768
+        frames = list(video.decode())
+    assert len(frames) > 2 and frames[0].width == 768
+    assert not [url for url in asked if not url.startswith("blob:")]
 
 
 def test_a_finger_on_a_button_moves_it_too(app, visit):
-    page = visit(app, width=390, has_touch=True)
-    open_play(page, None)
+    open_play(page := visit(None, width=390, has_touch=True), app.url)
     touch = page.context.new_cdp_session(page)
     for key, condition in (("ArrowDown", "> 49"), ("ArrowUp", "< 14")):
         button = page.locator(f".pad [data-key={key}]")
@@ -64,8 +76,8 @@ def test_a_finger_on_a_button_moves_it_too(app, visit):
 
 
 def test_the_autopilot_plays_and_a_new_start_keeps_it(app, visit):
-    page = visit(app)
-    open_play(page, None, "Racer")
+    open_play(page := visit(None), app.url, "racer")
+    expect(page.locator("#play-where")).to_contain_text(re.compile("server's CPU.*pasted"))
     page.check("#play-autopilot")
     page.click("#play-start")
     with page.expect_response("**/play/open"):
@@ -74,16 +86,51 @@ def test_the_autopilot_plays_and_a_new_start_keeps_it(app, visit):
         page.wait_for_function(
             f"document.querySelector('#play-action').innerText.includes('{action}')"
         )
-    page.locator("#play-world input").click()
-    page.get_by_role("option", name="Crafter").click()
+    pick(page, "play-world", "Crafter")
     expect(page.locator("#play-legend")).to_contain_text("Space")
     expect(page.locator("#play-autopilot")).to_be_hidden()
 
 
+def test_a_gamepad_starts_and_steers_and_the_autopilot_plays_in_the_browser(app, visit):
+    open_play(page := visit(None), app.url)
+    page.evaluate(GAMEPAD)
+    wait_for_paddles(page, "> 49")
+    page.evaluate("pad.axes[1] = 0")
+    page.check("#play-autopilot")
+    page.wait_for_function("document.querySelector('#play-action').innerText.includes('up')")
+    expect(page.locator("#play-score")).to_contain_text("dreamed score")
+
+
+def test_a_cut_download_can_be_tried_again_and_a_wrong_link_offers_the_others(app, visit):
+    page = visit(None)
+    page.route("**/step.onnx", lambda route: route.fulfill(body=b"half"), times=1)
+    page.goto(f"{app.url}/?tab=play&world=paddles")
+    expect(page.locator("#play-message")).to_contain_text("cut short")
+    page.click("#play-retry")
+    expect(page.locator("#play-start")).to_be_enabled()
+    for world, cause in (
+        ("<i>x", "Unknown world '<i>x'"),
+        (f"made-{'0' * 32}", "That world is gone"),
+    ):
+        page.goto(f"{app.url}/?tab=play&world={world}")
+        expect(page.locator("#play-message")).to_contain_text(cause)
+    pick(page, "play-world", "Paddles")
+    expect(page.locator("#play-start")).to_be_enabled()
+
+
+def test_a_device_that_is_too_slow_plays_on_the_server(app, visit):
+    page = visit(None)
+    page.add_init_script(
+        "const now = performance.now.bind(performance); performance.now = () => 100 * now()"
+    )
+    open_play(page, app.url)
+    expect(page.locator("#play-where")).to_contain_text("server's CPU, as this device is too slow")
+
+
 @pytest.mark.parametrize("leaving", ["closed", "hidden", "another tab"])
 def test_one_player_too_many_is_told_to_wait_until_a_page_goes(app, visit, leaving):
-    page, sitting, waiting = visit(app), Player(app.url, "paddles"), Player(app.url, "paddles")
-    open_play(page, None)
+    page, sitting, waiting = visit(None), Player(app.url, "paddles"), Player(app.url, "paddles")
+    open_play(page, app.url, "racer")
     page.click("#play-start")
     expect(page.locator("#play-rate")).to_contain_text("frames a second")
     with sitting.stream() as events:

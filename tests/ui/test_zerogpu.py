@@ -11,9 +11,10 @@ import torch
 from gradio_client import handle_file
 from gradio_client.exceptions import AppError
 
-from tests.rigs.app import running_app
+from tests.rigs.app import eventually, running_app
 from tests.rigs.player import Player
 from tests.rigs.zerogpu import DeviceApi
+from utils.files import cache_dir
 
 pytestmark = pytest.mark.skipif(
     not (torch.version.cuda and os.path.exists("/proc/self/cgroup")),
@@ -61,7 +62,7 @@ def test_every_call_runs_in_one_forked_worker_and_asks_for_the_time_it_needs(spa
         16,
     )
     seconds = [int(call["durationSeconds"]) for call in api.made("schedule")]
-    assert len(seconds) == len(api.made("release")) == 4 and seconds[1] < seconds[2] < 20
+    assert len(seconds) == len(api.made("release")) == 4 and seconds[1] < seconds[2] < 25
     (worker,) = api.made("allow")
     assert int(worker["pid"]) != app.pid
 
@@ -79,7 +80,7 @@ def test_a_world_is_made_on_the_gpu_while_someone_plays_and_a_warm_worker_uses_i
             doings |= {each.desc for each in job.status().progress_data or ()}
     summary = job.result()[1]
     assert "Training the tokenizer" in doings and not any("CPU" in n for n in summary["notes"])
-    assert [int(call["durationSeconds"]) for call in api.made("schedule")[before:]] in ([15], [22])
+    assert [int(call["durationSeconds"]) for call in api.made("schedule")[before:]] in ([18], [27])
     used = visitor.predict("coinrun", 2, world=summary["world"], api_name="/rollout")[1]
     assert used["world"] == summary["world"] and len(api.made("schedule")) == before + 2
     assert len(api.made("allow")) == workers + 1  # only the training needed a new worker
@@ -96,6 +97,37 @@ def test_without_quota_a_world_is_made_on_the_cpu_at_a_lower_priority(space, vid
     api.refusing = False
     assert any("ran on the CPU" in note for note in job.result()[1]["notes"])
     assert max(niceness) > psutil.Process(app.pid).nice()
+
+
+def test_a_training_whose_client_has_gone_gives_the_gpu_back(space, video):
+    app, api = space
+    released = len(api.made("release"))
+    with app.vanishing_client("create_world", [app.uploaded(video), 60]) as events:
+        assert any("Training the tokenizer" in str(event) for event in events)
+        (work,) = cache_dir("uploads").glob("*/work")
+    eventually((work / "stop").exists)  # without it, the worker would use all of its minute
+    eventually(lambda: len(api.made("release")) > released and not work.exists())
+
+
+@pytest.mark.parametrize("status", [401, 500, 503])
+def test_after_a_passing_fault_the_cpu_answers_and_the_gpu_is_tried_again(space, status):
+    app, api = space
+    visitor, api.failing = app.client(), status
+    first = visitor.predict("coinrun", api_name="/reconstruct")[1]
+    api.failing = None
+    second = visitor.predict("coinrun", api_name="/reconstruct")[1]
+    assert "ZeroGPU failed" in first["notes"][-1] and not second["notes"]
+
+
+def test_after_a_killed_worker_the_cpu_answers(space):
+    app, api = space
+    scheduled = len(api.made("schedule"))
+    job = app.client().submit("racer", 64, api_name="/rollout")
+    eventually(lambda: len(api.made("schedule")) > scheduled)
+    time.sleep(0.3)  # for the job to reach its worker
+    for child in psutil.Process(app.pid).children():
+        child.kill()
+    assert "ZeroGPU failed (worker error)" in job.result()[1]["notes"][-1]
 
 
 def test_a_mistake_costs_no_quota(space):

@@ -226,3 +226,9 @@ def test_a_full_disk_names_the_output_and_leaves_none(cli, coinrun, tmp_path, fu
 def test_no_two_offered_rates_read_the_footage_alike(source):
     rates = distinct_rates(source)
     assert len({stride_for(source, rate) for rate in rates}) == len(rates) > 0
+
+
+def test_a_frozen_dream_is_called_frozen(cli, tmp_path):
+    words = "rollout", "crafter", "--frames", 24, "--out", tmp_path / "a.npz", "--json", "--actions"
+    assert "The dream is frozen" in cli(*words, "none").json["notes"][-1]
+    assert "frozen" not in str(cli(*words, "left*12, up").json["notes"])

@@ -115,6 +115,7 @@ def test_what_deploy_uploads_runs_in_an_empty_folder_with_the_owners_worlds(
         assert "broken has a damaged config.json" in str(client.config)
 
 
+@pytest.mark.install
 def test_the_wheel_installs_under_one_name_and_works_outside_the_checkout(tmp_path):
     def run(*words, cwd=tmp_path):
         clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -23,7 +23,7 @@ from utils.progress import Report, between, silent
 SHORTEST_SECONDS = 5
 EFFORT = Effort(windows=24, long_dreams=0, last_step=CONTROL_STEP)
 
-Trainer = Callable[[Training, Report], str]  # runs it, and returns a note for the user or ""
+Trainer = Callable[[Training, Report], str | None]  # runs it, and may have a note for the user
 
 
 def check_seconds(seconds: object, most: int) -> int:

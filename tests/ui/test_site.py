@@ -1,0 +1,91 @@
+"""An exported site, from a plain file server."""
+
+import base64
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+import torch
+from playwright.sync_api import expect
+
+from models import World
+from models.dynamics import State, step
+from models.export import STATE
+from tests.rigs.browser import file_server
+from tests.rigs.hub import WRITE_TOKEN
+from tests.rigs.worlds import random_world
+from utils.pixels import to_bytes
+from workflows import site
+
+STEPS = """async ([actions, noise]) => {
+    const { LocalGame } = await import("/player/local.js");
+    const game = await LocalGame.load(new URL("/", location.href), () => {});
+    const all = new Float32Array(await (await fetch(noise)).arrayBuffer());
+    const [size, pictures] = [all.length / actions.length, []];
+    await game.ask("begin", { number: 0 });
+    for (const [n, action] of actions.entries()) {
+        const { picture } = await game.ask("step", { action, noise: all.slice(n * size, (n + 1) * size) });
+        pictures.push(btoa(String.fromCharCode(...picture)));
+    }
+    return pictures;
+}"""
+
+
+@pytest.mark.parametrize("name", ["paddles", "camera"])
+def test_the_browser_gives_the_frames_that_torch_gives(visit, tmp_path, name):
+    world = World.from_pretrained(name) if name == "paddles" else random_world(name)
+    files = site.world_files(world, name)
+    facts, rng = json.loads(files["world.json"]), np.random.default_rng(0)
+    noise = (0.3 * rng.gumbel(size=(64, *facts["noise"]))).astype(np.float32)
+    actions = rng.integers(3, size=64).tolist()
+    site.write_files(tmp_path, files | site.player_files() | {"noise.bin": noise.tobytes()})
+    with file_server(tmp_path) as server:
+        (page := visit(None)).goto(f"{server.url}/player/")
+        pictures = page.evaluate(STEPS, [actions, "/noise.bin"])
+
+    def tensor(part):
+        data = bytearray(files["starts.bin"][part["from"] : part["to"]])
+        return torch.from_numpy(np.frombuffer(data, part["type"]).reshape(part["shape"]))
+
+    state, networks = (
+        State(*(tensor(facts["starts"][0]["tensors"][key]) for key in STATE)),
+        world.networks,
+    )
+    for action, each, picture in zip(actions, torch.from_numpy(noise), pictures, strict=True):
+        with torch.no_grad():
+            state, frame, _, _ = step(
+                networks.dynamics, networks.tokenizer, state, torch.tensor([action]), each
+            )
+        expected = to_bytes(frame).numpy().ravel().astype(int)
+        assert np.abs(np.frombuffer(base64.b64decode(picture), np.uint8) - expected).max() <= 1
+
+
+def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(
+    cli, visit, tmp_path
+):
+    world = random_world("plain")
+    world.config = dataclasses.replace(world.config, actions=("none", "<b>left", "right"))
+    world.networks.dynamics.outcome[-1].bias.data[0] = 100  # it ends at once
+    world.save(tmp_path / "<i>mine")
+    assert cli("export", tmp_path / "<i>mine", "--out", tmp_path / "a b" / "site").code == 0
+    with file_server(tmp_path) as server:
+        (tmp_path / "index.html").write_text(
+            f'<iframe width=380 height=700 src="{server.url}/a b/site/"></iframe>'
+        )
+        (page := visit(None, width=390)).goto(server.url.replace("127.0.0.1", "localhost"))
+        frame = page.frame_locator("iframe")
+        expect(frame.locator("h1")).to_have_text("<i>mine")
+    expect(frame.locator("#play-legend")).to_contain_text("<b>left")
+    frame.get_by_role("button", name="Start").click()
+    expect(frame.locator("#play-message")).to_contain_text("Game over")
+    expect(frame.locator("#screen")).to_have_attribute("data-frame", "1")
+    assert frame.locator("html").evaluate("html => html.scrollWidth <= html.clientWidth")
+
+
+def test_a_site_can_be_published_as_a_static_space(cli, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
+    assert cli("deploy", "you/dream", "--static", "paddles").code == 0
+    assert hub.repos["you/dream"]["sdk"] == "static"
+    names = {name for repo, name in hub.files if repo == "you/dream"}
+    assert names >= {"README.md", "index.html", "step.onnx", "runtime/ort.wasm.bin"}

@@ -1,0 +1,83 @@
+"""From an environment to an agent, as docs/gymnasium.md has it; and comparing worlds."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import av
+import pytest
+
+from datasets import open_footage
+from tests.rigs.app import ROOT
+
+BRIEF = {
+    "--frames 30000": "--frames 700",
+    "--minutes 30": "--steps 20",
+    "--minutes 10": "--minutes 0.02",
+}
+
+
+def test_the_manuals_commands_lead_from_an_environment_to_an_agent(
+    cli, narrow, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    text = "".join(
+        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/gymnasium.md").read_text("utf-8"), re.S)
+    )
+    for long, short in BRIEF.items():
+        text = text.replace(long, short)
+    lines = [
+        shlex.split(line)[2:] for line in text.splitlines() if line.startswith("python cli.py")
+    ]
+    said = {words[0]: cli(*words) for words in lines}
+    assert {name: each.code for name, each in said.items()} == {"record": 0, "train": 0, "agent": 0}
+    footage = open_footage("breakout.h5")
+    assert footage.action_names == ("NOOP", "FIRE", "RIGHT", "LEFT") and footage.fps == 15
+    assert footage.rewards.sum() > 0 and footage.ends.any()
+    assert re.search(r"tokenizer, step 10: loss .* held out .* dB", said["train"].err)
+    assert "\r" not in said["train"].err and "does not clearly beat copy-last" in said["train"].out
+    world = Path("worlds/breakout")
+    rows = [json.loads(line) for line in (world / "metrics.jsonl").read_text().splitlines()]
+    assert rows[-1].keys() >= {"step", "loss", "psnr"} and (world / "sample.png").is_file()
+    assert json.loads((world / "scores.json").read_text())[0]["verdict"]["grade"] == "useless"
+    assert len(open_footage("played.h5")) == 1000
+
+
+def test_a_finished_run_can_be_given_more(cli, narrow, video, tmp_path):
+    words = "train", video, "--out", tmp_path / "world", "--json", "--steps"
+    first = cli(*words, 8).json
+    assert cli(*words, 8, "--resume").json["scores"] == first["scores"]
+    more = cli(*words, 40, "--resume").json
+    assert (
+        more["scores"][0]["reconstruction"]["psnr"] > first["scores"][0]["reconstruction"]["psnr"]
+    )
+
+
+def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatch):
+    from evaluation.evaluate import Effort
+
+    monkeypatch.setattr(Effort, "fitting", lambda world: Effort(4, 0, 4))
+    own, base = cli(
+        "compare", "paddles", "paddles", "base", "--out", tmp_path / "a.mp4", "--json"
+    ).json["scores"]
+    copy_last = [[step["copy_last"] for step in each["prediction"]] for each in (own, base)]
+    assert copy_last[0] == copy_last[1] and own["moving"][1]["psnr"] > base["moving"][1]["psnr"]
+    with av.open(tmp_path / "a.mp4") as video:
+        assert video.streams.video[0].width > 3 * 256
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("record gym:Nowhere-v0 a.h5", "Nowhere"),
+        ("record gym:Pendulum-v1 a.h5", "continuous actions"),
+        ("agent coinrun --out agent", "dreams no rewards"),
+        ("compare paddles paddles", "two worlds or more"),
+        ("eval paddles --world paddles --world base", "compare"),
+        ("export coinrun --out site", "--from WORLD"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(cli, tmp_path, monkeypatch, words, cause):
+    monkeypatch.chdir(tmp_path)
+    assert cause in cli(*words.split()).refusal and not list(tmp_path.iterdir())
