@@ -33,7 +33,7 @@ def step_cost(name: str) -> tuple[float, float]:
 
 def long_rollout(frames: int) -> None:
     torch.set_num_threads(1)
-    world, footage = World.from_pretrained("coinrun"), open_footage("coinrun")
+    world, footage = World.from_pretrained("paddles"), open_footage("paddles")
     with tempfile.TemporaryDirectory() as folder:
         Rollout(world, footage, num_frames=frames, actions="random").save(Path(folder) / "a.npz")
 
@@ -47,5 +47,5 @@ def measure(options: Options) -> Iterator[Row]:
             measured,
             f"{TINYWORLDS_STEP * product / step:.0f} times TinyWorlds' speed",
         )
-    short, long = (alone(long_rollout, frames).megabytes for frames in (200, 2000))
-    yield Row("memory of a rollout of 2,000 frames", f"{long:.0f} MB", f"{short:.0f} MB for 200")
+    short, long = (alone(long_rollout, frames).megabytes for frames in (1000, 10_000))
+    yield Row("memory of a rollout of 10,000 steps", f"{long:.0f} MB", f"{short:.0f} MB for 1,000")

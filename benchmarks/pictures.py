@@ -2,25 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 from datasets import open_footage
 from evaluation.drift import search_for
 from models import World
-from models.format1.canvas import Canvas
-from models.format1.dynamics import Dynamics
+from ui.inside import COLOURS
 from ui.play.session import Play
 from utils.figures import labelled, save_png, stack
 from utils.files import ASSETS
 from utils.frames import enlarge
-from utils.pixels import to_bytes
 from utils.video import video_writer
 from workflows.reconstruct import reconstruct
 
 DOCS = ASSETS.parent / "docs" / "pictures"
-SOURCE_COLOURS = np.array([(40, 44, 60), (70, 150, 255), (255, 140, 30)], np.uint8)
 
 
 def row(pictures: dict[str, np.ndarray], zoom: int = 3) -> np.ndarray:
@@ -48,14 +44,8 @@ def dynamics() -> np.ndarray:
     world = World.from_pretrained("coinrun")
     dream = world.start(world.starts[0])
     last = [dream.step("right-jump") for _ in range(2)][-1]
-    with (
-        mock.patch.object(Canvas, "paint", autospec=True, side_effect=Canvas.paint) as paint,
-        mock.patch.object(Dynamics, "plan", autospec=True, side_effect=Dynamics.plan) as plan,
-    ):
-        frame = dream.step("right-jump")
-    sources = SOURCE_COLOURS[paint.call_args.args[1][0, 0].numpy()]
-    shown = {"last frame": last, "moved": to_bytes(plan.call_args.args[4][0]).numpy()}
-    return row(shown | {"blue: move; orange: draw": sources, "next frame": frame})
+    frame = dream.step("right-jump")
+    return row({"last frame": last, "sources": COLOURS[dream.sources()], "next frame": frame})
 
 
 def search() -> np.ndarray:

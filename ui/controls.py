@@ -21,6 +21,7 @@ from utils.progress import silent
 from workflows.choices import MAX_FPS, MAX_SEED
 
 _ORIGINS = {"hub": " (from the Hub)"}
+_LINK = "link"
 FIRST_GAME = next(iter(BUILT_IN.values()))
 # Values come unchecked, so that the page's refusals are worded as the API's are.
 EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private"}
@@ -44,7 +45,7 @@ def world_choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]
 def settings_line(*settings: str) -> str:
     """Heads a result. page.js shows the warning once the controls say something else."""
     return (
-        f'<p class="settings">{markup.text(" · ".join(settings))}</p><p class="outdated"'
+        f'<p class="made-with">{markup.text(" · ".join(settings))}</p><p class="outdated"'
         ' role="status">The settings have changed since this result. Press Run.</p>'
     )
 
@@ -133,10 +134,14 @@ class Controls:
             functools.partial(gr.on, [self.game.change, self.world.change, self.fps.input])
         )
         self._noting(functools.partial(gr.on, [box.change for box in self.inputs]))
-        opened = tab.select(
-            self._on_select, self._shown, self._outputs, show_progress_on=outputs[0], **EVENT
-        )
-        self._noting(opened.then)
+        # Set once: by the page's address, or else when the tab is first opened.
+        self.opened_by = gr.Textbox(visible="hidden")
+        script = "(by, shown) => by || (shown ? '' : 'tab')"
+        tab.select(None, [self.opened_by, self._shown], self.opened_by, js=script, **EVENT)
+        inputs, options = [self.opened_by, *self.inputs], {"show_progress_on": outputs[0], **EVENT}
+        offered = self.offering(self.opened_by.change, quietly=True)
+        self._noting(offered.then(self._on_opening, inputs, self._outputs, **options).then)
+        self._noting(tab.select)
 
     def from_address(self, address: Mapping[str, str]) -> Updates:
         """The controls as a link has them. Raises if it has a wrong value."""
@@ -157,22 +162,7 @@ class Controls:
                 if not (text.isascii() and text.isdecimal() and len(text) < 20):
                     raise WorldletError(f"{name} must be a whole number, not {quoted(text)}.")
                 updates[getattr(self, name)] = whole_number(name, int(text), least, int(most))
-        return updates
-
-    def open_link(self, after: Any, tab: gr.Textbox) -> None:
-        """Once the controls are set, and `tab` names the link's: its result, from the CPU."""
-
-        def on_link(name: Any, *values: Any) -> Updates:
-            if name != self.name:
-                return {self._shown: gr.skip()}
-            if list(values) == self._first_values:
-                return self._on_select("")
-            return self._result(gpu.run_on_cpu, values)
-
-        options = {"show_progress_on": self._results[0], **EVENT}
-        offered = self.offering(after.then, quietly=True)
-        shown = offered.then(on_link, [tab, *self.inputs], self._outputs, **options)
-        self._noting(shown.then)
+        return updates | {self.opened_by: _LINK}
 
     def offering(self, on: Callable[..., Any], *, quietly: bool = False) -> Any:
         """Keeps the rates and the lengths to those that the footage and the world can give."""
@@ -200,9 +190,10 @@ class Controls:
         script = f"(shown, ...values) => worldlet.note('{self.name}', shown, values)"
         on(None, [self._shown, *self.inputs], js=script, **EVENT)
 
-    def _on_select(self, shown: Any) -> Updates:
-        if shown:
-            return {self._shown: gr.skip()}
+    def _on_opening(self, by: Any, *values: Any) -> Updates:
+        """From the CPU, so that a link spends no quota."""
+        if by == _LINK and list(values) != self._first_values:
+            return self._result(gpu.run_on_cpu, values)
         results = dict(zip(self._results, self.opening, strict=True))
         return results | {self._shown: json.dumps(self._first_values)}
 

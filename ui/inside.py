@@ -7,6 +7,7 @@ from ui.calls import Dreamt
 
 READABLE = ("docs/how-it-works.md", "models/dynamics.py")
 _SOURCES = {"kept": "#64748b", "moved": "#2563eb", "drawn": "#f97316", "added": "#facc15"}
+COLOURS = np.array([list(bytes.fromhex(colour[1:])) for colour in _SOURCES.values()], np.uint8)
 _ABOUT = {
     2: "A network decides for each pixel: keep it, move it with the camera, or draw it from the "
     "tokens that it predicts. Added is what it had to invent, where new scenery came into view.",
@@ -22,7 +23,6 @@ def inside_a_step(dreamt: Dreamt) -> str:
     if frames[0].sources is None or world.format_version is None:
         return ""
     sources = np.stack([frame.sources for frame in frames])  # type: ignore[misc]
-    colours = np.array([list(bytes.fromhex(colour[1:])) for colour in _SOURCES.values()], np.uint8)
     pictures = np.stack([dreamt.rollout.context[-1], *(frame.frame for frame in frames)])
     scored = world.format_version == 2 and any(world.config.dynamics.rewards)
     facts = markup.data(
@@ -33,7 +33,7 @@ def inside_a_step(dreamt: Dreamt) -> str:
     height, width = sources.shape[1:]
     sheets = "".join(
         f"<div hidden>{markup.image(np.concatenate(list(sheet)), '')}</div>"
-        for sheet in (pictures, colours[sources])
+        for sheet in (pictures, COLOURS[sources])
     )
     canvases = (
         markup.captioned(

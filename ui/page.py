@@ -80,7 +80,6 @@ class _Links:
         self._tabs, self._viewers, self._picker, self._maker = tabs, viewers, picker, maker
         self._boxes = [maker.upload, *(viewer.upload for viewer in viewers)]
         self._games = [viewer.game for viewer in viewers]
-        self._linked = gr.Textbox(visible=False)  # the tab whose result the address asks for
 
     def connect(self, page: gr.Blocks) -> None:
         maker, viewers = self._maker, self._viewers
@@ -100,22 +99,22 @@ class _Links:
             for viewer in viewers:
                 viewer.offering(shared.then)
 
-        outputs = [self._tabs, self._linked, self._picker, maker.upload]
-        outputs += [box for viewer in viewers for box in (*viewer.inputs, viewer.message)]
+        outputs = [self._tabs, self._picker, maker.upload]
+        outputs += [
+            box for viewer in viewers for box in (*viewer.inputs, viewer.message, viewer.opened_by)
+        ]
         asked = [gr.Textbox(visible=False) for _ in range(2)]
         script = "() => [worldlet.opening, worldlet.owner]"
         arrived = page.load(self._arrive, asked, outputs, js=script, **QUIET)
         arrived.then(None, js="() => worldlet.begin()", **EVENT)
         maker.refresh(arrived.then)
         maker.framing.follow(arrived.then, maker.upload, maker.message)
-        for viewer in viewers:
-            viewer.open_link(arrived, self._linked)
         page.unload(workshop.leave)
 
     def _arrive(self, query: Any, owner: Any) -> Updates:
         address, mine = dict(parse_qsl(str(query).lstrip("?"))), workshop.enter(owner)
         tab, world = address.get("tab", "reconstruct"), address.get("world", "")
-        updates: Updates = {self._linked: tab if address else ""}
+        updates: Updates = {self._picker: gr.skip()}
         if tab in _TABS and "tab" in address:
             updates[self._tabs] = gr.Tabs(selected=tab)
         if mine.upload and mine.upload.exists():
@@ -128,7 +127,7 @@ class _Links:
             choices = play_tab.choices(mine.choices)
             known = any(name == world for _, name in choices)
             updates[self._picker] = gr.update(choices=choices, value=world if known else None)
-        for viewer in (each for each in self._viewers if each.name == tab):
+        for viewer in (each for each in self._viewers if each.name == tab and address):
             try:
                 updates |= viewer.from_address(address)
             except WorldletError as error:

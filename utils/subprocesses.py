@@ -30,6 +30,7 @@ _SETTINGS = {
     "HF_HUB_DISABLE_XET": "1",  # it tells no progress, and its errors name no cause
     "WORLDLET_DEVICE": "cpu",
     "CUDA_VISIBLE_DEVICES": "",
+    "SPACES_ZERO_GPU": "false",
     # A thread that spins for a preempted one wastes a core, but one that sleeps at once is slower
     # than no second thread.
     "GOMP_SPINCOUNT": "20000",

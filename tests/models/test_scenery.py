@@ -3,6 +3,7 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from models.format1.album import Album, AlbumConfig
 from models.format1.config import Format1Config

@@ -10,7 +10,8 @@ import torch
 
 from models import World
 from models.config import WorldConfig
-from models.dynamics import KEEP, (
+from models.dynamics import (
+    KEEP,
     first_state,
     gumbel_noise,
     read_map,

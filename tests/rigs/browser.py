@@ -22,14 +22,13 @@ QUIET = [
 def chromium():
     """Gives None if there is none."""
     with sync_playwright() as playwright:
-        names = (
-            "chromium",
-            "chromium-browser",
-            "google-chrome",
-            playwright.chromium.executable_path,
-        )
-        path = next(filter(None, map(shutil.which, names)), None)
+        path = chromium_path(playwright.chromium)
         yield path and playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+def chromium_path(kind):
+    names = "chromium", "chromium-browser", "google-chrome", kind.executable_path
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 def pick(page, box, label):

@@ -25,9 +25,10 @@ WRITE_TOKEN, READ_TOKEN = "hf_canWrite0123456789", "hf_onlyReads0123456789"
 
 
 class Hub(Loopback):
-    """`files[repo, name]` is a path. `faults[name]` is gated, broken, flaky, no-ranges, cut or stall.
+    """`files[repo, name]` is a path.
 
-    A flaky file answers some requests with 429 or 503, and breaks some off.
+    `faults[name]` is gated, broken, flaky, no-ranges, cut or stall. A flaky file answers some
+    requests with 429 or 503, and breaks some off.
     """
 
     def __init__(self):

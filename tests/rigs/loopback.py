@@ -55,7 +55,7 @@ class SlowLine(socketserver.ThreadingTCPServer):
     def __init__(self, url, delay):
         super().__init__(("127.0.0.1", 0), None)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self._port, self._delay = int(url.rpartition(":")[2]), delay
+        self._port, self._delay, self.carried = int(url.rpartition(":")[2]), delay, 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
@@ -84,4 +84,5 @@ class SlowLine(socketserver.ThreadingTCPServer):
             for due, data in iter(on_the_way.get, None):
                 time.sleep(max(0, due - time.monotonic()))
                 sink.sendall(data)
+                self.carried += len(data)
             sink.shutdown(socket.SHUT_WR)

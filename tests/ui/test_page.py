@@ -15,6 +15,8 @@ from tests.rigs.worlds import random_world
 from ui.markup import image_url
 from workflows.reconstruct import reconstruct
 
+SETTLED = "!document.querySelector('.pending') && !document.getAnimations().length"
+
 
 def choose(page, tab, game, frames, fps):
     pick(page, f"{tab}-game", game)
@@ -58,7 +60,8 @@ def test_a_result_shows_at_once_and_a_tap_tells_a_patchs_token(
         page.locator(".close-up").press(key)
     expect(page.locator(".token")).to_contain_text("row 10, column 8")
     page.get_by_role("button", name="Paste here").click()
-    (tokens := expected.tokens[1, 2].copy())[10, 8] = tokens[12, 9]
+    tokens = expected.tokens[1, 2].copy()
+    tokens[10, 8] = tokens[12, 9]
     redrawn = page.locator(".close-up [data-kind=Reconstruction] img")
     expect(redrawn).to_have_attribute("src", image_url(coinrun_world.decode(tokens)))
     page.get_by_role("button", name="Undo").click()
@@ -74,7 +77,7 @@ def test_picking_a_game_a_count_and_a_rate_gives_a_grid_and_a_playing_video(app,
     expect(page.get_by_text("Downloading sonic").first).to_be_visible()
     choose(page, "reconstruct", "Racer", 3, 5)  # while it runs
     hub.go_on.set()
-    expect(page.locator("#reconstruct-result .settings")).to_contain_text(
+    expect(page.locator("#reconstruct-result .made-with")).to_contain_text(
         "sonic · 3 frames · 30 fps"
     )
     expect(page.locator("#reconstruct-result .outdated")).to_be_visible()
@@ -107,7 +110,7 @@ def test_picking_a_game_a_count_and_a_rate_gives_a_grid_and_a_playing_video(app,
 
 def test_a_bad_script_is_shown_as_text_and_a_good_one_is_played(app, visit):
     page = visit(app, "?tab=rollout&frames=3")
-    expect(page.locator("#rollout-summary .settings")).to_contain_text("3 frames")
+    expect(page.locator("#rollout-summary .made-with")).to_contain_text("3 frames")
     page.get_by_label("Script").check()
     for script, where, words in (
         ("<b>${1+1}{{x}}</b>", "#rollout-message", "Unknown action '<b>${1+1}{{x}}</b>'"),
@@ -125,7 +128,7 @@ def test_the_script_is_one_of_the_games_own_and_enter_runs_it(app, visit):
     pick(page, "rollout-game", "Paddles")
     expect(script := page.locator("#rollout-script textarea")).to_have_value("up*8, down*8")
     script.press("Enter")
-    expect(page.locator("#rollout-summary .settings")).to_contain_text(
+    expect(page.locator("#rollout-summary .made-with")).to_contain_text(
         "paddles · 16 frames · 15 fps · script"
     )
     page.get_by_label("Dreamed frame", exact=True).fill("12")
@@ -142,7 +145,7 @@ def test_the_script_is_one_of_the_games_own_and_enter_runs_it(app, visit):
 
 def test_a_link_gives_its_settings_and_result_and_so_does_a_reload(app, visit):
     page = visit(app, "?tab=rollout&game=crafter&frames=64&seed=0")
-    settings = page.locator("#rollout-summary .settings")
+    settings = page.locator("#rollout-summary .made-with")
     expect(settings).to_contain_text("crafter · 64 frames · 10 fps · recorded actions · seed 0")
     for row in ("Real", "Dream"):  # a start where something happens
         pictures = page.locator(f".strip tr:has(th:text-is('{row}')) img")
@@ -150,7 +153,7 @@ def test_a_link_gives_its_settings_and_result_and_so_does_a_reload(app, visit):
     page.get_by_role("tab", name="Reconstruct").click()
     choose(page, "reconstruct", "Racer", 2, 5)
     page.click("#reconstruct-run")
-    expect(page.locator("#reconstruct-result .settings")).to_contain_text(
+    expect(page.locator("#reconstruct-result .made-with")).to_contain_text(
         "racer · 2 frames · 5 fps"
     )
     shown = page.inner_text("#reconstruct-result")
@@ -164,7 +167,7 @@ def test_a_link_gives_its_settings_and_result_and_so_does_a_reload(app, visit):
 def test_the_slider_offers_only_lengths_that_run(app, visit):
     page = visit(app, "?tab=rollout&game=paddles&frames=200&fps=3")
     expect(page.locator("#rollout-frames input[type=range]")).to_have_attribute("max", "51")
-    expect(page.locator("#rollout-summary .settings")).to_contain_text("51 frames")
+    expect(page.locator("#rollout-summary .made-with")).to_contain_text("51 frames")
 
 
 def test_an_upload_stays_on_every_tab_and_after_a_reload(app, visit, tmp_path):
@@ -183,12 +186,12 @@ def test_an_upload_stays_on_every_tab_and_after_a_reload(app, visit, tmp_path):
         page.get_by_role("tab", name=tab).click()
         page.locator(f"#{tab}-fps").get_by_label("8", exact=True).check()
         page.locator(f"#{tab}-run").click()
-        expect(page.locator(".settings:visible")).to_contain_text(
+        expect(page.locator(".made-with:visible")).to_contain_text(
             re.compile("my screen.mp4.* 8 fps")
         )
         expect(page.locator(".notes:visible")).to_contain_text("Kept the crop")
     page.reload()
-    expect(page.locator(".settings:visible")).to_contain_text("my screen.mp4")
+    expect(page.locator(".made-with:visible")).to_contain_text("my screen.mp4")
     page.get_by_role("tab", name="Your game").click()
     expect(page.locator("#make-preview img")).to_have_count(3)
 
@@ -205,9 +208,12 @@ def test_every_tab_is_accessible_and_nothing_sticks_out(app, visit, scheme, widt
     for tab, part in ready.items():
         page.get_by_role("tab", name=tab).click()
         expect(page.locator(part).first).to_be_in_viewport(ratio=0.5 if tab != "Rollout" else 0.1)
+        page.wait_for_function(SETTLED)
         found = Axe().run(page).response["violations"]
         serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert not [(each["id"], node["html"]) for each in serious for node in each["nodes"]]
+        assert not [
+            node["failureSummary"] + node["html"] for each in serious for node in each["nodes"]
+        ]
         parts = page.locator(
             ":is(.figures, .story, .panel, .close-up, video, .play, .block):visible"
         )
@@ -245,7 +251,7 @@ def test_a_server_shows_its_owners_games_footage_and_worlds(visit, video, tmp_pa
         page.locator("#reconstruct-run").click()
         expect(page.locator("#reconstruct-result .story")).to_contain_text("of space_race")
         page.goto(f"{app.url}/?tab=reconstruct&game=scroll&world=my_world")
-        expect(page.locator("#reconstruct-result .settings")).to_contain_text(
+        expect(page.locator("#reconstruct-result .made-with")).to_contain_text(
             re.compile("scroll.*my_world")
         )
         page.goto(f"{app.url}/?tab=play&world=my_world")

@@ -25,7 +25,8 @@ STEPS = """async ([actions, noise]) => {
     const [size, pictures] = [all.length / actions.length, []];
     await game.ask("begin", { number: 0 });
     for (const [n, action] of actions.entries()) {
-        const { picture } = await game.ask("step", { action, noise: all.slice(n * size, (n + 1) * size) });
+        const part = all.slice(n * size, (n + 1) * size);
+        const { picture } = await game.ask("step", { action, noise: part });
         pictures.push(btoa(String.fromCharCode(...picture)));
     }
     return pictures;
