@@ -17,7 +17,6 @@ NAMES = (
     "playing",
     "endurance",
     "adapting",
-    "half_hour",
     "environments",
     "atari",
     "search",

@@ -61,7 +61,8 @@ def played(step: Callable[[list[int]], np.ndarray], frames: np.ndarray, court: C
 def ball_lives(clips: np.ndarray, court: Court) -> str:
     """In two places or more in the last few steps, as even a real ball is gone after a miss."""
     places = [[place(frame, court.field).round() for frame in clip[-LAST:]] for clip in clips]
-    return f"{np.mean([len({tuple(p) for p in each if not np.isnan(p[0])}) > 1 for each in places]):.0%}"
+    counts = [len({tuple(p) for p in each if not np.isnan(p[0])}) for each in places]
+    return f"{np.mean(np.greater(counts, 1)):.0%}"
 
 
 def probe(name: str, world: World, options: Options) -> Iterator[Row]:

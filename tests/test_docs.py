@@ -26,8 +26,10 @@ BELOW = {
 
 
 @pytest.mark.parametrize("code", SNIPPETS)
-def test_each_python_snippet_runs(code, tmp_path, monkeypatch):
+def test_each_python_snippet_runs(cli, code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "step.onnx" in code:
+        cli("export", "paddles", "--out", "site")
     exec(code, {})
 
 

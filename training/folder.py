@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from datasets.catalog import DEFAULT_FPS
 from datasets.footage import Footage
 from models.storage import CONFIG, WEIGHTS
 from training.distributed import Distributed
@@ -89,6 +90,10 @@ class RunFolder:
         self.note(asked=asked, began_as_format=1 if self.began_as_format_1 else 2)
 
     def _check(self, before: dict[str, Any], now: dict[str, Any], but: Sequence[str] = ()) -> None:
+        before, now = (
+            each | {"fps": each["fps"] or DEFAULT_FPS} if "fps" in each else each
+            for each in (before, now)
+        )
         for name, value in json.loads(json.dumps(now)).items():
             if name not in but and before.get(name, value) != value:
                 named = {"footage": "other footage", "start": "another --from"}

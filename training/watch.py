@@ -3,6 +3,7 @@
 It only looks. Nothing that it measures changes the training.
 """
 
+import contextlib
 import importlib.util
 import json
 import time
@@ -87,7 +88,8 @@ class Watcher:
         if self._say and importlib.util.find_spec("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
 
-            with SummaryWriter(self._folder / EVENTS) as events:
+            # TensorBoard takes no path that is not UTF-8.
+            with contextlib.suppress(UnicodeError), SummaryWriter(self._folder / EVENTS) as events:
                 for name in row.keys() & {"loss", "psnr", "baseline_psnr"}:
                     events.add_scalar(f"{row['stage']}/{name}", row[name], row["step"])
                 if sample is not None:
