@@ -1,6 +1,6 @@
 """The Space's entry point."""
 
-from ui.server import launch
+from ui.start import launch
 from utils.errors import WorldletError
 
 if __name__ == "__main__":

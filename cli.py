@@ -23,7 +23,7 @@ _STARTED = time.monotonic()
 
 
 def serve(args: argparse.Namespace, report: Report) -> None:
-    from ui.server import launch
+    from ui.start import launch
 
     launch(worlds=args.world, footage=args.footage, share=args.share)
 

@@ -18,7 +18,7 @@ from tests.rigs.hub import Hub
 
 
 def imports_alone() -> float:
-    script = "import app, psutil, benchmarks.processes as p; "
+    script = "import ui.server, psutil, benchmarks.processes as p; "
     script += "print(p.tree_megabytes(psutil.Process()))"
     return float(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT))
 

@@ -9,11 +9,12 @@ import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
+from torch.overrides import TorchFunctionMode
 
 from models.config import WorldConfig
 from models.format1.config import Format1Config
@@ -104,7 +105,8 @@ def read_world(place: Path) -> World:
     kind = Format1World if config.format_version == 1 else World
     try:
         weights = load(_read(place, WEIGHTS))
-        with torch.device("meta"):  # shapes only: nothing is allocated until they are known to fit
+        # Shapes only: nothing is allocated until they are known to fit.
+        with torch.device("meta"), _NoRandomStart():
             networks = kind.networks_type(config)
         _check(weights, expected := networks.state_dict())
     except WorldletError as error:
@@ -114,6 +116,14 @@ def read_world(place: Path) -> World:
     weights = {name: value.to(expected[name].dtype) for name, value in weights.items()}
     networks.load_state_dict(weights, assign=True)
     return kind(config, networks)
+
+
+class _NoRandomStart(TorchFunctionMode):
+    """Drawing weights on the meta device imports sympy, which takes half a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        drawn = func.__name__ in ("kaiming_uniform_", "uniform_", "normal_")
+        return None if drawn else func(*args, **kwargs or {})
 
 
 def _check(weights: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> None:

@@ -1,5 +1,6 @@
-"""Starts the server. Its address comes from GRADIO_SERVER_NAME and GRADIO_SERVER_PORT."""
+"""Sets the server up. Its address comes from GRADIO_SERVER_NAME and GRADIO_SERVER_PORT."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,8 +28,10 @@ _WAITING_ROOM = 256
 _THREADS = 128
 
 
-def launch(worlds: Sequence[str] = (), footage: Sequence[str] = (), share: bool = False) -> None:
-    """`worlds` and `footage` are offered beside the usual ones."""
+def prepare(
+    worlds: Sequence[str] = (), footage: Sequence[str] = (), share: bool = False
+) -> Callable[[], object]:
+    """Returns the call that serves. `worlds` and `footage` are offered beside the usual ones."""
     os.environ["GRADIO_TEMP_DIR"] = str(served_folder())
     keep_sweeping()
     for source in footage:
@@ -57,7 +60,8 @@ def launch(worlds: Sequence[str] = (), footage: Sequence[str] = (), share: bool 
     )
     routes = [*downloads.routes(), *Stream().routes(), examples.ROUTE]
     routes += [Route(f"/read/{name}", _as_text(ASSETS.parent / name)) for name in READABLE]
-    page.launch(
+    return functools.partial(
+        page.launch,
         theme=theme,
         css_paths=[markup.STATIC / "page.css", PLAYER / "player.css"],
         head=f"<script>{markup.script('page')}</script>",

@@ -109,7 +109,7 @@ def upload_errors(repo: str) -> Iterator[None]:
         reason = {
             400: "the Hub rejected the request. Check the name, and the hardware if you gave one.",
             401: "the Hub does not accept the token. Set HF_TOKEN to one with write access.",
-            402: "the Hub wants a paid plan for that. ZeroGPU and --static need none.",
+            402: "the Hub wants a paid plan for that. A free one has two ZeroGPU Spaces.",
             403: "the token has no write access to it, or its account may not use that hardware.",
         }.get(status or 0) or _reason(error, repo)
         if reason is None:

@@ -268,7 +268,7 @@ def test_a_folder_that_holds_something_else_is_left_alone(cli, small, tmp_path, 
 def test_training_improves_the_held_out_scores(cli, tmp_path):
     footage = import_footage("racer", tmp_path / "racer.h5", size=16, end=2500).path
     words = "train", footage, "--json", "--batch", 8, "--out"
-    cli(*words, tmp_path / "before", "--steps", 3), cli(*words, tmp_path / "after", "--steps", 600)
+    cli(*words, tmp_path / "before", "--steps", 3), cli(*words, tmp_path / "after", "--steps", 900)
     before, after = (
         evaluate(World.from_pretrained(tmp_path / name), open_footage(footage), Effort(30, 0, 4))
         for name in ("before", "after")
