@@ -135,4 +135,6 @@ class Tokenizer(nn.Module):
         # The root keeps busy frames from drowning out plain ones; the log keeps the gradient's
         # size steady while the error falls a thousandfold.
         loss = (error_N + 1e-6).sqrt().mean().log()
+        # The fourth power is all about the few worst pixels: a ball as it meets a paddle.
+        loss = loss + (squared.square().mean() + 1e-12).log() / 4
         return loss, {"psnr": 10 * (4 / (error_N.mean() + 1e-10)).log10()}

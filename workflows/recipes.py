@@ -22,6 +22,7 @@ class Recording(NamedTuple):
     seed: int  # the shipped footage is recorded with 0, and no world trains on any of it
     ratio: float = 1
     driver: str = "random"
+    episode_frames: int | None = None
 
 
 class Recipe(NamedTuple):
@@ -34,7 +35,13 @@ class Recipe(NamedTuple):
 ARCADE_FRAMES = 48_000
 RECIPES = {
     "paddles": Recipe(
-        [Recording("paddles", 200_000, 2, driver="scripted")], Steps(1500, 600, 17_000), 0.1
+        # Short episodes, as a fresh start has the ball and the paddles where play seldom does.
+        [
+            Recording("paddles", 160_000, 3, 2, "scripted", 30),
+            Recording("paddles", 80_000, 2, 1, "scripted"),
+        ],
+        Steps(4500, 600, 22_000),
+        0.1,
     ),
     "racer": Recipe([Recording("racer", 30_000, 1)], Steps(2200, 1000, 6000), 0.3),
     "coinrun": Recipe([Recording("coinrun", 50_000, 1)], Steps(3200, 2000, 4000), 0.3),
@@ -104,6 +111,7 @@ def _recorded(recordings: list[Recording], out: Path, report: Report) -> list[Pa
                 frames=each.frames,
                 seed=each.seed,
                 driver=each.driver,
+                episode_frames=each.episode_frames,
                 report=report,
             )
     return paths

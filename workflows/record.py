@@ -26,6 +26,7 @@ def record(
     seed: int = 0,
     driver: str = "random",
     size: int = 64,
+    episode_frames: int | None = None,
     report: Report = silent,
 ) -> dict[str, Any]:
     """`score` in the summary is the mean reward of an episode."""
@@ -52,7 +53,7 @@ def record(
     facts = Facts(simulator.fps, action_names=environment.actions, game=name)
     actions, rewards, ends = [], [], []
     with write_cache(out, facts) as cache:
-        play = episodes(environment, simulator.episode_frames)
+        play = episodes(environment, episode_frames or simulator.episode_frames)
         cache.add(resize_frame((step := next(play)).frame, size, size))
         for number in range(1, frames):
             actions.append(drive(step.frame, step.cut))
