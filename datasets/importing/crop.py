@@ -191,4 +191,5 @@ def _is_grey(colour: np.ndarray) -> bool:
 
 
 def _alike(colours: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    return np.abs(colours - colour).max(axis=-1) < 16
+    near = np.abs(colours - colour) < 16
+    return near[..., 0] & near[..., 1] & near[..., 2]  # several times as fast as all()

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -100,6 +101,7 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
     if path.stat().st_size > MAX_BYTES:
         raise WorldletError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MB.")
     text = str(from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best() or "")
+    text = unicodedata.normalize("NFKC", text)
     delimiter = max(
         ",;\t|", key=lambda sign: (len(re.findall(rf"(?m)^.*\{sign}", text[:9999])), sign != ",")
     )
@@ -109,7 +111,11 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise WorldletError(f"{path.name}, line {reader.line_num}: {error}.") from None
-    rows = [(line, row) for line, row in rows if any(row) and not row[0].startswith(("#", "sep="))]
+    rows = [
+        (line, row)
+        for line, row in rows
+        if any(row) and not row[0].startswith(("#", "sep=", "```"))
+    ]
     if not rows:
         raise WorldletError(f"{path.name} holds no rows of text.")
     widths = [len(row) - [*map(bool, reversed(row))].index(True) for _, row in rows[:20]]
@@ -129,7 +135,7 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
 
 def _actions(cells: list[tuple[int, str]], names: Sequence[str] | None) -> np.ndarray:
     """Indices, or names in one spelling each."""
-    words = [cell for _, cell in cells]
+    words = [cell.removesuffix(".") or cell for _, cell in cells]
     if all(re.fullmatch(r"[-+]?\d+([.,]\d+)?", word) for word in words):
         return np.array([float(word.replace(",", ".")) for word in words])
     spellings = {name.lower(): name for name in names or ()}

@@ -280,3 +280,10 @@ def test_ataris_names_reach_the_arrows_and_space():
         "FIRE": [" "],
         "upgrade": ["1"],
     }
+
+
+def test_a_key_that_was_typed_oddly_is_the_same_key(play, tmp_path):
+    (tmp_path / "keys.csv").write_text(
+        "```\ntime,action\n0,left.\n\uff10.5,\uff2cEFT\n```", "utf-8"
+    )
+    assert open_footage(play, actions=tmp_path / "keys.csv").action_names == ("left",)

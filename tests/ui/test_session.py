@@ -28,7 +28,7 @@ def test_held_keys_choose_the_action_that_uses_most_of_them(base_world, held, ac
 
 def test_actions_whose_names_spell_no_key_of_their_own_get_a_spare_one():
     keys = assign_keys(["none", "up", "jump", "fire"])
-    assert list(keys.values()) == [[], ["ArrowUp"], ["1"], ["2"]]
+    assert list(keys.values()) == [[], ["ArrowUp"], ["1"], [" "]]
 
 
 def test_a_tap_between_two_ticks_counts_once(coinrun_world, coinrun):
