@@ -41,14 +41,6 @@ def pytest_unconfigure():
     shutil.rmtree(_HOME, ignore_errors=True)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """The page's tests share one server and one browser, and so one worker."""
-    for item in items:
-        shared = {"app", "browser"} & set(item.fixturenames) and item.path.name != "test_zerogpu.py"
-        item.add_marker(pytest.mark.xdist_group("page" if shared else item.path.stem))
-
-
 @pytest.fixture(scope="session")
 def published():
     """The five games on the loopback Hub, chunked as published, and most an eighth as long."""

@@ -14,9 +14,10 @@ import pytest
 from tests.rigs.app import ROOT, running_app
 from tests.rigs.hub import WRITE_TOKEN
 
-WITH_MAKE, WITHOUT_MAKE, COMMANDS = (
+WITH_MAKE, COMMANDS, WITHOUT_MAKE = (
     block.splitlines()
-    for block in re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    for page in ("README.md", "docs/interfaces.md")
+    for block in re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 )
 
 

@@ -109,7 +109,7 @@ def train_anywhere(training: Training, report: Report) -> str:
     """Returns a note if it could not use the GPU."""
     note = ""
     if on_zero_gpu():
-        _, note = training.watch(lambda each: _try_gpu(lambda: _train_on_gpu(each)), report)
+        _, note = training.watch(lambda t: _try_gpu(lambda: _train_on_gpu(t), long=True), report)
         if not note:
             return ""
     with _trainings.take(visitor(), report):
@@ -117,8 +117,11 @@ def train_anywhere(training: Training, report: Report) -> str:
     return note
 
 
-def _try_gpu(call: Callable[[], Any]) -> tuple[Any, str]:
-    """The call's result, or else a note on why the CPU must do it."""
+def _try_gpu(call: Callable[[], Any], *, long: bool = False) -> tuple[Any, str]:
+    """The call's result, or else a note on why the CPU must do it.
+
+    A `long` one may be refused while the quota still has room for others.
+    """
     if (caller := visitor()) in _refused:
         return None, NO_QUOTA
     try:
@@ -128,7 +131,7 @@ def _try_gpu(call: Callable[[], Any]) -> tuple[Any, str]:
             raise WorldletError(error.message) from None
         if error.title == _OUR_BUG:
             raise
-        if error.title == "ZeroGPU illegal duration":
+        if error.title == "ZeroGPU illegal duration" or (long and error.title in _SPENT):
             return None, _TOO_LONG
         if error.title not in _SPENT:
             return None, _FAULT.format(error.title.removeprefix("ZeroGPU "))

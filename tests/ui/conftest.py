@@ -36,15 +36,16 @@ def visit(browser):
     """Opens the page. Afterwards, no script may have failed and no other host been asked."""
     pages, trouble = [], []
 
+    def note_other_hosts(request):
+        if not request.url.startswith(("http://127.0.0.1:", "http://localhost:", "blob:", "data:")):
+            trouble.append(request.url)
+
     def open_page(app, address="", width=1280, scheme="light", **more):
         size = {"width": width, "height": 900 if width > 700 else 750}
         page = browser.new_page(viewport=size, color_scheme=scheme, **more)
         page.set_default_timeout(90_000)
         page.on("pageerror", trouble.append)
-        page.route(
-            lambda url: not url.startswith(("http://127.0.0.1:", "http://localhost:")),
-            lambda route: (trouble.append(route.request.url), route.abort()),
-        )
+        page.on("request", note_other_hosts)
         pages.append(page)
         if app:
             page.goto(f"{app.url}/{address}")

@@ -89,7 +89,7 @@ def test_a_world_is_made_on_the_gpu_while_someone_plays_and_a_warm_worker_uses_i
 def test_without_quota_a_world_is_made_on_the_cpu_at_a_lower_priority(space, video):
     app, api = space
     api.refusing, niceness = True, {0}
-    job = app.client().submit(handle_file(video), 5, api_name="/create_world")
+    job = (visitor := app.client()).submit(handle_file(video), 5, api_name="/create_world")
     while not job.done():
         with contextlib.suppress(psutil.NoSuchProcess):
             niceness |= {child.nice() for child in psutil.Process(app.pid).children()}
@@ -97,6 +97,7 @@ def test_without_quota_a_world_is_made_on_the_cpu_at_a_lower_priority(space, vid
     api.refusing = False
     assert any("ran on the CPU" in note for note in job.result()[1]["notes"])
     assert max(niceness) > psutil.Process(app.pid).nice()
+    assert not visitor.predict("coinrun", api_name="/reconstruct")[1]["notes"]  # this one fits
 
 
 def test_a_training_whose_client_has_gone_gives_the_gpu_back(space, video):
@@ -128,6 +129,12 @@ def test_after_a_killed_worker_the_cpu_answers(space):
     for child in psutil.Process(app.pid).children():
         child.kill()
     assert "ZeroGPU failed (worker error)" in job.result()[1]["notes"][-1]
+
+
+def test_calls_at_the_same_moment_each_get_their_worker(space):
+    client = space[0].client()
+    jobs = [client.submit("coinrun", seed=seed, api_name="/reconstruct") for seed in range(6)]
+    assert [job.result()[1]["notes"] for job in jobs] == [[]] * 6
 
 
 def test_a_mistake_costs_no_quota(space):

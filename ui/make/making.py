@@ -76,6 +76,8 @@ class Making:
                 footage = copy.copy(last.footage)  # the very same, so what was held out stays so
             else:
                 footage = self._open(between(self._report, 0, 0.1))
+            if isinstance(source, Path):
+                footage.path.touch()  # or it might be deleted during the training
             self.adaptation = Adaptation(
                 footage,
                 worlds.find_world(last.name if last else worlds.default_world(self._hub_game)),
