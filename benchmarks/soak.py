@@ -6,6 +6,7 @@ They browse, call, upload, train, play and vanish. Files are kept for three minu
 import collections
 import contextlib
 import itertools
+import os
 import random
 import re
 import shutil
@@ -123,9 +124,10 @@ def _usage(app: Any) -> tuple[float, float]:
     for each in (server, *server.children(recursive=True)):
         with contextlib.suppress(psutil.Error):
             memory += each.memory_full_info().pss
-    for path in (*(app.folder / "gradio").rglob("*"), *(app.folder / "cache/uploads").rglob("*")):
-        with contextlib.suppress(OSError):
-            disk += path.stat().st_size
+    for top in ("gradio", "cache/uploads"):
+        for folder, _, names in os.walk(app.folder / top):
+            with contextlib.suppress(OSError):  # it has just gone
+                disk += sum(Path(folder, name).stat().st_size for name in names)
     return memory / 1e6, disk / 1e6
 
 
@@ -150,7 +152,8 @@ def measure(options: Options) -> Iterator[Row]:
             folder, command=command, WORLDLET_KEEP_MINUTES=KEPT_MINUTES, **settings
         ) as app:
             crowd, ends = Crowd(app), time.monotonic() + 60 * MINUTES
-            with ThreadPoolExecutor(VISITORS) as pool:
+            with ThreadPoolExecutor(VISITORS) as pool, contextlib.ExitStack() as ending:
+                ending.callback(over.set)
                 visits = [pool.submit(crowd.visit, number, over) for number in range(VISITORS)]
                 while time.monotonic() < ends:
                     if rng.random() < 0.1:
@@ -163,7 +166,6 @@ def measure(options: Options) -> Iterator[Row]:
                     )
                     usage.append(_usage(app))
                     time.sleep(5)
-                over.set()
             for visit in visits:
                 visit.result()
             time.sleep(30)

@@ -14,6 +14,7 @@ from gradio.utils import get_upload_folder
 
 from utils.errors import WorldletError, quoted
 from utils.files import cache_dir, writing
+from utils.memory import release_memory
 
 NOT_AN_UPLOAD = (
     "The video must be a file uploaded here, and not yet deleted; a path or a URL is not taken. "
@@ -123,6 +124,7 @@ def keep_sweeping() -> None:
     def loop() -> None:
         while True:
             sweep()
+            release_memory()
             time.sleep(pause)
 
     max_disk_mb()  # a wrong setting stops the start, and not the thread

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import math
 import threading
 import traceback
@@ -22,6 +23,7 @@ from ui.progress import visitor
 from ui.turns import Turns
 from utils.devices import choose_device, usable_cores
 from utils.errors import WorldletError
+from utils.memory import release_memory
 from utils.progress import Report, silent
 from workflows.jobs import Done, Job, run_here
 
@@ -171,3 +173,5 @@ def _run_on_gpu(place: Path, job: Job, seconds: float) -> tuple[Any, str]:
 def _train_on_gpu(training: Training) -> None:
     with _plain_errors():
         training.run()
+    gc.collect()
+    release_memory()  # the worker stays, for the next training

@@ -8,12 +8,14 @@ from typing import Any
 from datasets.catalog import BUILT_IN
 from datasets.opening import open_game
 from utils.errors import WorldletError
+from utils.memory import share_heaps
 from utils.progress import Report, silent
 from utils.subprocesses import run_apart
 
 
 def launch(**options: Any) -> None:
     """Takes the options of `ui.server.prepare`."""
+    share_heaps()
     gc.disable()  # the imports make a million objects, and no garbage
     threading.Thread(target=_unpack_apart, daemon=True).start()
     from ui.server import prepare
