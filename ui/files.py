@@ -27,6 +27,7 @@ _SWEEPS = 30  # in a file's lifetime
 _SPARE_BYTES = 2**30  # of the disk, for the built-in games
 
 _lasting: set[Path] = set()
+_used: list[Path] = []
 _promised: list[int] = []  # bytes that are being written
 _counting = threading.Lock()
 
@@ -68,6 +69,16 @@ def result_path(name: str) -> Path:
 def keep_while_running(file: Path) -> Path:
     _lasting.add(file.parent)
     return file
+
+
+@contextlib.contextmanager
+def in_use(entry: Path) -> Iterator[None]:
+    """However long the work waits for its turn, this file or folder is not deleted under it."""
+    _used.append(entry)
+    try:
+        yield
+    finally:
+        _used.remove(entry)
 
 
 def uploaded_path(file: Any) -> Path:
@@ -112,7 +123,7 @@ def sweep() -> None:
         with contextlib.suppress(OSError):
             os.utime(folder)
     for entry in _entries():
-        if seconds_left(entry) < 0:
+        if seconds_left(entry) < 0 and entry not in _used:
             _delete(entry)
     with _counting:
         _evict(0)
@@ -145,7 +156,7 @@ def _evict(size: int) -> bool:
         entry
         for entry in sorted(sizes, key=_age, reverse=True)
         if _age(entry) > _IN_USE * 60 * kept_minutes()
-        and entry not in _lasting
+        and entry not in (*_lasting, *_used)
         and not entry.name.startswith(MADE)
     ]
     if size and sum(sizes[entry] for entry in spare) < lacking:

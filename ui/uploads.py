@@ -16,7 +16,7 @@ from datasets.importing.pictures import Source
 from datasets.importing.pipeline import import_sources
 from datasets.importing.sources import open_sources
 from datasets.rewrite import derived
-from ui.files import discard, room_for
+from ui.files import discard, in_use, room_for
 from ui.progress import visitor
 from ui.turns import Turns
 from utils.errors import WorldletError, whole_number
@@ -55,7 +55,7 @@ def _opened(
             discard(path)
         raise
     large = max(source.pixels for source in sources) > _LARGE
-    with _decoders.take(visitor(), report, _decoders.slots if large else 1):
+    with in_use(path.parent), _decoders.take(visitor(), report, _decoders.slots if large else 1):
         yield sources
 
 

@@ -61,6 +61,8 @@ def test_old_files_make_way_but_no_world_and_a_refused_upload_goes_soon(
         os.utime(path.parent, (time.time() - 60 * minutes,) * 2)
     with pytest.raises(WorldletError, match="disk is full"), files.room_for(2 * 2**20):
         pass
+    with files.in_use(old.parent), pytest.raises(WorldletError), files.room_for(2**20):
+        pass
     assert old.exists()
     with files.room_for(2**20):
         assert [path.exists() for path in (world, old, new)] == [True, False, True]

@@ -13,7 +13,7 @@ from datasets.footage import Footage
 from datasets.importing.options import DEFAULT_SIZE
 from datasets.opening import open_footage
 from ui import gpu, kept, worlds
-from ui.files import uploaded_path
+from ui.files import in_use, uploaded_path
 from ui.make import showing
 from ui.make.adapt import Adaptation, check_seconds
 from ui.make.workshop import Made, Workshop
@@ -47,7 +47,7 @@ class Making:
         self.adaptation: Adaptation | None = None
         self.doing, self.share, self._stopped = "Starting", 0.0, False
         self._steps: list[Callable[[], object]] = [self.prepare, self.train]
-        self._stepping = threading.Lock()
+        self._stepping, self._using = threading.Lock(), contextlib.ExitStack()
         with workshop.lock:
             if workshop.making:
                 raise WorldletError("You have a training under way. Wait for it, or stop it.")
@@ -76,12 +76,12 @@ class Making:
                 footage = copy.copy(last.footage)  # the very same, so what was held out stays so
             else:
                 footage = self._open(between(self._report, 0, 0.1))
-            if isinstance(source, Path):
-                footage.path.touch()  # or it might be deleted during the training
+            self._using.enter_context(in_use(footage.path))
+            self._using.enter_context(in_use(out := kept.new_private_folder()))
             self.adaptation = Adaptation(
                 footage,
                 worlds.find_world(last.name if last else worlds.default_world(self._hub_game)),
-                kept.new_private_folder(),
+                out,
                 seconds=self._seconds,
                 seed=secrets.randbelow(2**31),  # or a second round would see the same batches
                 labels=isinstance(source, Path),
@@ -109,8 +109,12 @@ class Making:
             if self._outer_report is silent:  # the API shows no pictures
                 made.shown = showing.result(adaptation, summary)
             self._workshop.add(made)
-        self._workshop.making = None
+        self._end()
         return made
+
+    def _end(self) -> None:
+        self._using.close()
+        self._workshop.making = None
 
     @contextlib.contextmanager
     def _ending_on_failure(self) -> Iterator[None]:
@@ -121,7 +125,7 @@ class Making:
                 self.adaptation.abandon()
             bug = f"The training failed, as a bug raised {type(error).__name__}."
             self._workshop.message = str(error) if isinstance(error, WorldletError) else bug
-            self._workshop.making = None
+            self._end()
             raise
 
     def _open(self, report: Report) -> Footage:
