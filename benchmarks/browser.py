@@ -81,7 +81,7 @@ def speed(browser: Any, url: str, name: str) -> Iterator[Row]:
 
 def downloads(browser: Any, url: str, name: str) -> Row:
     """On disk, as a browser's cache is. One in memory keeps no large file."""
-    sizes = []
+    sizes: list[float] = []
     with SlowLine(url, 0) as line, tempfile.TemporaryDirectory() as profile:
         path = chromium_path(browser.browser_type)
         with browser.browser_type.launch_persistent_context(

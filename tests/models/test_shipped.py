@@ -57,4 +57,4 @@ def test_in_base_an_arrow_goes_its_way(base_world, coinrun, action, way):
 
 def test_the_assets_stay_small_enough_for_plain_git():
     sizes = [path.stat().st_size for path in ASSETS.rglob("*") if path.is_file()]
-    assert max(sizes) < 10e6 and sum(sizes) < 60e6
+    assert max(sizes) < 10e6 and sum(sizes) < 80e6

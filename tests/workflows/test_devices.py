@@ -22,13 +22,13 @@ def every_job(world, footage):
         assert 0 < job.gpu_seconds() < 5
         return run_here(world, pickle.loads(pickle.dumps(job)))
 
-    frames, compared = Rollout(world, footage, num_frames=2).dream_whole(run, compare_actions=True)
+    frames, compared = Rollout(world, footage, num_frames=2).dream_whole(run, explain=True)
     assert (len(frames), len(compared)) == (2, len(world.actions))
     assert run(world, Encoding(footage[:3])).result.shape == (3, 16, 16)
     return reconstruct(world, footage, run=run)
 
 
-@pytest.mark.parametrize("name", ["coinrun", "base"])
+@pytest.mark.parametrize("name", ["coinrun", "base", "paddles"])
 def test_no_tensor_is_made_on_the_wrong_device(name, coinrun):
     world = World.from_pretrained(name, device="meta")
     with OneDevice():
@@ -45,7 +45,7 @@ def test_that_check_does_catch_a_stray_tensor(coinrun, monkeypatch):
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", ["coinrun", "base"])
+@pytest.mark.parametrize("name", ["coinrun", "base", "paddles"])
 def test_cuda_in_bf16_agrees_with_the_cpu(name, coinrun):
     on_gpu, on_cpu = (
         every_job(World.from_pretrained(name, device=d), coinrun) for d in ("cuda", "cpu")
@@ -63,7 +63,7 @@ def test_dreams_on_cuda_repeat_and_beat_copy_last(coinrun):
     assert all(step["psnr"] >= step["copy_last"] + 5 for step in steps[:2])
 
 
-@pytest.mark.parametrize("name", ["coinrun", "base"])
+@pytest.mark.parametrize("name", ["coinrun", "base", "paddles"])
 def test_bf16_costs_little_where_a_cpu_emulates_it(name, coinrun, monkeypatch):
     world = World.from_pretrained(name)
     plain = every_job(world, coinrun)

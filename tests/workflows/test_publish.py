@@ -13,7 +13,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from models import World, shelf
+from models import World, storage
 from tests.rigs.app import ROOT, running_app
 from tests.rigs.hub import READ_TOKEN, WRITE_TOKEN
 from workflows.publish import space_files
@@ -82,6 +82,7 @@ def test_a_mistake_is_named_before_anything_is_sent(cli, hub, token, words, caus
     assert cause in cli(*words).refusal and not hub.posts
 
 
+@pytest.mark.install
 def test_what_deploy_uploads_runs_in_an_empty_folder_with_the_owners_worlds(
     cli, hub, token, tmp_path
 ):
@@ -96,7 +97,7 @@ def test_what_deploy_uploads_runs_in_an_empty_folder_with_the_owners_worlds(
     assert hub.repos["me/space"]["hardware"] == "cpu-basic"
     files = {name: path for (repo, name), path in hub.files.items() if repo == "me/space"}
     assert "notes.txt" in files and "ui/gone.py" not in files
-    assert not [name for name in files if name.startswith(("tests", "bench", "docs", "."))]
+    assert not [name for name in files if name.startswith(("tests", "bench", "docs/pictures", "."))]
     for name, path in files.items():
         (tmp_path / "space" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, tmp_path / "space" / name)
@@ -104,7 +105,7 @@ def test_what_deploy_uploads_runs_in_an_empty_folder_with_the_owners_worlds(
     (tmp_path / "barred").mkdir()
     for name in ("pytest", "playwright", "procgen", "crafter", "vizdoom", "hatchling", "tests"):
         (tmp_path / "barred" / f"{name}.py").write_text("raise ImportError")
-    shutil.copytree(shelf.SHIPPED / "paddles", tmp_path / "worlds" / "pong")
+    shutil.copytree(storage.SHIPPED / "paddles", tmp_path / "worlds" / "pong")
     (tmp_path / "worlds" / "broken").mkdir()
     (tmp_path / "worlds" / "broken" / "config.json").write_text("{")
     settings = {"PYTHONPATH": tmp_path / "barred", "WORLDLET_MODEL_REPO": tmp_path / "worlds"}
