@@ -22,6 +22,7 @@ MAX_SIDE = 8192
 MAX_ACTIONS = 64
 NOMINAL_FPS = 60.0  # TinyWorlds' caches state no rate
 CACHE_SUFFIXES = (".h5", ".hdf5")
+_INDEX_BYTES = 2**16
 
 
 @dataclass
@@ -111,7 +112,7 @@ class CacheWriter:
         file["cuts"] = np.array(facts.cuts, np.int64)
         file["frozen"] = np.array(facts.frozen, np.int64).reshape(-1, 2)
         if facts.actions is not None:
-            file["actions"] = np.asarray(facts.actions, np.int64)
+            file.create_dataset("actions", data=facts.actions, dtype=np.int64)
             file["actions"].attrs["names"] = list(facts.action_names)
         if facts.rewards is not None:
             file["rewards"] = np.asarray(facts.rewards, np.float32)
@@ -124,7 +125,16 @@ def write_cache(path: Path, facts: Facts) -> Iterator[CacheWriter]:
     """The cache appears at `path` whole or not at all."""
     with replacing(path) as partial, _PatientFile(partial, "w+") as raw:
         with h5py.File(raw, "w") as file:
+            limit_index(file)
             writer = CacheWriter(file, raw, facts)
             yield writer
             writer.finish()
         raw.check()
+
+
+def limit_index(file: h5py.File) -> None:
+    """For one pass over the frames. HDF5 would keep the index of all their chunks in memory."""
+    config = file.id.get_mdc_config()
+    config.set_initial_size, config.initial_size = True, _INDEX_BYTES
+    config.min_size = config.max_size = _INDEX_BYTES
+    file.id.set_mdc_config(config)

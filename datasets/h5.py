@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from datasets.cache import FORMAT_VERSION, MAX_SIDE, NOMINAL_FPS, Facts
+from datasets.cache import FORMAT_VERSION, MAX_SIDE, NOMINAL_FPS, Facts, limit_index
 from utils.errors import WorldletError, cause, quoted
 
 MAX_CHUNK_BYTES = 2**29
@@ -143,6 +143,7 @@ def frame_offsets(frames: h5py.Dataset) -> np.ndarray | None:
     def note(chunk: Any) -> None:
         offsets[chunk.chunk_offset[0]] = chunk.byte_offset
 
+    limit_index(frames.file)
     frames.id.chunk_iter(note)
     return offsets if offsets.all() else None
 
@@ -162,7 +163,7 @@ def read_facts(frames: h5py.Dataset, name: str) -> Facts:
         array = _own_array(file, key, name)
         if array is not None and (array.dtype.kind not in "iu" or array.size > 2 * count):
             raise WorldletError(f"{name}: '{key}' must be whole numbers that fit its frames.")
-        return None if array is None else array[()].astype(np.int64)
+        return None if array is None else np.asarray(array[()], np.int64)
 
     with reading(name):
         facts = Facts(fps=float(file.attrs.get("fps", NOMINAL_FPS)))
@@ -179,14 +180,14 @@ def read_facts(frames: h5py.Dataset, name: str) -> Facts:
             facts.frozen = sorted((int(start), int(stop)) for start, stop in frozen)
         if (actions := numbers("actions")) is not None:
             names = tuple(map(str, file["actions"].attrs["names"]))
-            if actions.shape != (count - 1,) or not np.isin(actions, range(len(names))).all():
+            if actions.shape != (count - 1,) or ((actions < 0) | (actions >= len(names))).any():
                 raise WorldletError(f"{name}: 'actions' does not fit its frames and action names.")
             facts.actions, facts.action_names = actions, names
         for key, kind in (("rewards", np.float32), ("ends", np.bool_)):
             if (array := _own_array(file, key, name)) is not None:
                 if array.shape != (count - 1,) or not np.isfinite(array[()]).all():
                     raise WorldletError(f"{name}: '{key}' must be one number for each step.")
-                setattr(facts, key, array[()].astype(kind))
+                setattr(facts, key, np.asarray(array[()], kind))
         return facts
 
 

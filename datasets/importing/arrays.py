@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from datasets import h5
-from datasets.cache import CACHE_SUFFIXES, NOMINAL_FPS
+from datasets.cache import CACHE_SUFFIXES, NOMINAL_FPS, limit_index
 from datasets.importing.folders import natural_order
 from datasets.importing.options import ImportOptions
 from datasets.importing.pictures import Picture, Source, over_black, white_level
@@ -198,7 +198,7 @@ class Episode(Source):
             given = (
                 begins[1:] != 0
                 if begins.shape == (self.count(),)
-                else np.isin(steps.at[1:], begins)
+                else np.isin(np.arange(1, self.count()), begins)
             )
             steps.cuts = np.r_[given, False] | (False if steps.cuts is None else steps.cuts)
 
@@ -305,6 +305,7 @@ def hdf5_episodes(path: Path) -> dict[str, dict[str, Array]]:
     file, arrays = h5.open_hdf5(path, path.name), {}
     with h5.reading(path.name):
         h5.check_version(file, path.name)
+        limit_index(file)
         facts = {key: Array.of(file.attrs[key]) for key in _SIDE_FACTS[:2] if key in file.attrs}
         for key, array in h5.own_arrays(file, path.name):
             arrays[key] = _hdf5_array(array, path.name)

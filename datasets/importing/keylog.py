@@ -84,7 +84,7 @@ def _changes(
     order = np.argsort(at, kind="stable")
     steps = steps_of(path.name, len(at), {k: a[order] for k, a in arrays.items()}, action_names)
     steps.at, steps.by_time = at[order], by_time
-    if steps.at[0] > 0:  # no key was held before the first row
+    if at.min() > 0:  # no key was held before the first row
         names = steps.action_names
         idle = next((name for name in names if name.lower() in ("none", "noop", "0")), "none")
         steps.action_names = tuple(dict.fromkeys([*names, idle]))

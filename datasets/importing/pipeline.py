@@ -43,7 +43,7 @@ class _Again(Exception):
 class _Copied:
     """For each frame written, its number and its time in the source."""
 
-    numbers: array = field(default_factory=lambda: array("q"))
+    numbers: array = field(default_factory=lambda: array("i"))
     times: array = field(default_factory=lambda: array("d"))
     flickered: list[bool] = field(default_factory=list)  # at a few places
 
@@ -84,7 +84,9 @@ class _Pass:
         )
         with write_cache(out, facts) as cache:
             copies = [self._copy(source, cache) for source in sources if cache.count != self._most]
-            rate, even = _rate(copies, sources[0].fps / (options.every or 1))
+            rate, even = sources[0].fps / (options.every or 1), True
+            if not all(s.framed and s.fps == sources[0].fps for s in sources):
+                rate, even = _rate(copies, rate)
             flickered = [each for copy in copies for each in copy.flickered]
             better = _Plan(
                 None if even or options.fps else rate, sum(flickered) > max(1, len(flickered) / 4)
@@ -173,13 +175,12 @@ class _Pass:
             0,
         )
         for source, copy in zip(sources, copies, strict=False):
-            steps, stop = source.steps or Steps(np.arange(0)), start + len(copy.numbers)
-            kept.append(part := steps.of_frames(np.array(copy.numbers), np.array(copy.times)))
+            steps, stop = source.steps or Steps(), start + len(copy.numbers)
+            kept.append(part := steps.of_frames(np.asarray(copy.numbers), np.asarray(copy.times)))
             found = guessed if part.cuts is None else start + 1 + np.flatnonzero(part.cuts)
             cuts |= {start, *found[(start < found) & (found < stop)].tolist()}
             start = stop
-        names = dict.fromkeys(name for s in sources if s.steps for name in s.steps.action_names)
-        join_steps(facts, kept, list(names))
+        join_steps(facts, kept)
         facts.cuts = sorted(cuts - {0})
         facts.frozen = self._finder.frozen(facts.fps) if facts.actions is None else []
         first, notes = sources[0], [*(source.note for source in sources), *self._notes]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,17 @@ NAMES = {
     "ends": ("ends", "end", "terminals", "terminal", "terminations", "terminated", "dones", "done"),
     "truncations": ("truncations", "truncated", "timeouts"),
 }
+# A long recording's steps stay in memory, so they are kept narrow and worked on in blocks.
+_KINDS = {"actions": np.uint8, "rewards": np.float32, "ends": np.bool_, "cuts": np.bool_}
+_BLOCK = 8192
 
 
 @dataclass
 class Steps:
     """Row i holds from frame `at[i]`, or from that second if `by_time`, until the next row."""
 
-    at: np.ndarray
+    count: int = 0
+    at: np.ndarray | None = None  # None: from frame i
     by_time: bool = False
     actions: np.ndarray | None = None  # indices into the names
     action_names: tuple[str, ...] = ()
@@ -35,36 +39,50 @@ class Steps:
         """A row for each frame that is kept. Rewards in between add up, and ends are kept."""
         places = times if self.by_time else numbers
         slack = 0.002 if self.by_time else 0.5  # times are often rounded to a millisecond
-        borders = np.r_[places, 2 * places[-1] - places[-2] if len(places) > 1 else np.inf]
-        rows = np.searchsorted(self.at, borders - slack)
-
-        def totals(values: np.ndarray | None) -> Any:
-            return None if values is None else np.diff(np.r_[0, values.cumsum(dtype=float)][rows])
-
-        names, lost = None, 0
+        after = 2.0 * places[-1] - places[-2] if len(places) > 1 else np.inf
+        kept = {
+            key: np.empty(len(places), kind)
+            for key, kind in _KINDS.items()
+            if getattr(self, key) is not None
+        }
+        for start in range(0, len(places), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            borders = np.r_[places[start : start + _BLOCK + 1], after][: len(places[block]) + 1]
+            rows = self._rows_before(borders - slack)
+            for key, out in kept.items():
+                values = getattr(self, key)
+                if key == "actions":
+                    out[block] = values[(self._rows_before(borders[:-1] + slack) - 1).clip(0)]
+                else:
+                    running = np.r_[0, values[rows[0] : rows[-1]].cumsum(dtype=float)]
+                    out[block] = np.diff(running[rows - rows[0]])
+        lost = 0
         if self.actions is not None:
-            held = self.actions[(np.searchsorted(self.at, places + slack) - 1).clip(0)]
-            names = np.array(self.action_names, object)[held]
-            pressed = self.actions[rows[0] : rows[-1]]
-            lost = max(
-                0, int(np.count_nonzero(np.diff(pressed)) - np.count_nonzero(np.diff(held))) - 1
-            )
-        return Kept(names, totals(self.rewards), totals(self.ends), totals(self.cuts), lost)
+            pressed = self.actions[slice(*self._rows_before(np.r_[places[0], after] - slack))]
+            changes = [np.count_nonzero(np.diff(each)) for each in (pressed, kept["actions"])]
+            lost = max(0, int(changes[0] - changes[1]) - 1)
+        return Kept(self.action_names, lost, **kept)
+
+    def _rows_before(self, places: np.ndarray) -> np.ndarray:
+        if self.at is None:
+            return np.ceil(places.clip(0, self.count)).astype(int)
+        return np.searchsorted(self.at, places)
 
 
 class Kept(NamedTuple):
-    actions: np.ndarray | None  # by name
-    rewards: np.ndarray | None
-    ends: np.ndarray | None
-    cuts: np.ndarray | None
+    action_names: tuple[str, ...]
     lost_changes: int  # of key, between the frames that are kept
+    actions: np.ndarray | None = None
+    rewards: np.ndarray | None = None
+    ends: np.ndarray | None = None
+    cuts: np.ndarray | None = None
 
 
 def steps_of(
     name: str, count: int, arrays: dict[str, np.ndarray], action_names: Sequence[str] | None
 ) -> Steps:
     """From arrays under the keys of NAMES, with an entry for each of `count` frames or steps."""
-    steps = Steps(np.arange(count))
+    steps = Steps(count)
     for key, array in arrays.items():
         if not array.ndim or len(array) not in (count, count - 1):
             raise WorldletError(
@@ -75,12 +93,11 @@ def steps_of(
             values, steps.action_names = _discrete(name, array, action_names)
         elif array.dtype.kind not in "biuf" or array.size != len(array):
             raise WorldletError(f"{name}: the {key} must be one number for each step.")
-        elif not np.isfinite(values := array.ravel()).all():
-            first = np.isfinite(values).argmin()
+        elif not (finite := np.abs(values := array.ravel()) <= np.finfo(np.float32).max).all():
+            first = finite.argmin()
             raise WorldletError(f"{name}: the {key} hold NaN or infinity, first at step {first}.")
-        values = np.pad(values, (0, count - len(values)))
+        values = np.pad(values.astype(_KINDS.get(key, bool)), (0, count - len(values)))
         if key in ("ends", "truncations"):
-            values = values != 0
             steps.cuts = values if steps.cuts is None else steps.cuts | values
         if key != "truncations":
             setattr(steps, key, values)
@@ -135,10 +152,10 @@ def _checked(
             f"{name} has the action {indices[wrong][0]:g} at step {wrong.argmax()}, which is "
             f"out of range: there are {len(names)}, from 0 to {len(names) - 1}."
         )
-    return indices.astype(np.int64), tuple(map(str, names))
+    return indices.astype(np.uint8), tuple(map(str, names))
 
 
-def join_steps(facts: Facts, parts: Sequence[Kept], action_names: Sequence[str]) -> None:
+def join_steps(facts: Facts, parts: Sequence[Kept]) -> None:
     """Writes them into `facts`. The last frame's row leads nowhere."""
     for key in ("actions", "rewards", "ends"):
         arrays = [getattr(part, key) for part in parts]
@@ -146,7 +163,11 @@ def join_steps(facts: Facts, parts: Sequence[Kept], action_names: Sequence[str])
             continue
         if any(array is None for array in arrays):
             raise WorldletError(f"Only some of the episodes have {key}. Import them apart.")
-        values = np.concatenate(arrays)[:-1]
         if key == "actions":
-            values, facts.action_names = _discrete("The footage", values, action_names)
-        setattr(facts, key, values > 0 if key == "ends" else values)
+            names = list(dict.fromkeys(name for part in parts for name in part.action_names))
+            _, facts.action_names = _checked("The footage", np.arange(0), names)
+            arrays = [
+                np.array([names.index(name) for name in part.action_names], np.uint8)[array]
+                for part, array in zip(parts, arrays, strict=True)
+            ]
+        setattr(facts, key, np.concatenate(arrays)[:-1])

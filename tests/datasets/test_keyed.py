@@ -287,3 +287,10 @@ def test_a_key_that_was_typed_oddly_is_the_same_key(play, tmp_path):
         "```\ntime,action\n0,left.\n\uff10.5,\uff2cEFT\n```", "utf-8"
     )
     assert open_footage(play, actions=tmp_path / "keys.csv").action_names == ("left",)
+
+
+def test_steps_are_the_same_however_they_fall_into_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.importing.steps._BLOCK", 4)
+    footage = import_footage(npz(tmp_path, frames=FRAMES, **ALL), tmp_path / "a.h5", every=2)
+    assert footage.actions.tolist() == ACTIONS[:-2:2].tolist() and footage.cuts == [5, 10]
+    assert footage.rewards.tolist() == REWARDS.reshape(-1, 2).sum(axis=1)[:-1].tolist()
