@@ -85,7 +85,9 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     from workflows import train as flow
 
     names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
-    settings = Settings(**_picked(args, *names, "model", "stage", "lr", "batch", "context"))
+    settings = Settings(
+        **_picked(args, *names, "model", "stage", "lr", "batch", "context", "futures")
+    )
     # The card may be published, so it gets names and not the paths of this machine.
     words = [
         Path(word).name if Path(word).is_absolute() else word
@@ -321,9 +323,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_reading(add)
     add("--context", type=int, help="frames that a step sees (default: 4)")
+    add(
+        "--futures",
+        type=int,
+        help="ways that a step can go (default: 6); 1 for a game without chance",
+    )
 
     add = command(retrain, "record footage, and train a shipped model again")
-    add("world", metavar="NAME", help="a world, embedding, paddles-autopilot or racer-autopilot")
+    add("world", metavar="NAME", help="a world, embedding, or GAME-autopilot")
     add("--out", type=Path, required=True, metavar="DIR")
 
     add = command(eval_, "score a world on held-out frames, beside baselines", footage=True)

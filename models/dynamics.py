@@ -2,15 +2,18 @@
 
     state, frame, reward, end = step(dynamics, tokenizer, state, action, noise)
 
-A U-Net reads the last frames' tokens and the action, and gives logits for the next frame's digits.
-That is all that a plain game with a still camera needs. Training adds two parts where it must:
+A U-Net reads the last frames' tokens and the action, and gives logits for the next frame's digits,
+in each of a few futures. One of those is drawn. That is all that a plain game with a still camera
+needs. Training adds two parts where it must:
 
 - a camera, which predicts how the picture shifts, and reads the shifted picture from a map;
 - a compositor, which keeps or moves a pixel wherever that is truer than drawing it from tokens.
 
-Shapes are in the names: N dreams, T frames of context, D digits of L levels, H×W pixels or tokens.
+Shapes are in the names: N dreams, T frames of context, K futures, D digits of L levels, and H×W
+pixels or tokens.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -27,6 +30,7 @@ REACH = 12  # the largest shift of one step, in pixels
 BINS = 2 * REACH * QUARTERS + 1
 KEEP, MOVE, DRAW = range(3)  # where a pixel can come from
 MOST_REWARDS = 16
+FUTURE_TEMPERATURE = 3  # over that of the digits, where chance is mostly the network's own doubt
 _CONDITION = 128
 
 
@@ -36,6 +40,7 @@ class DynamicsConfig:
     width: Width = 48  # of the U-Net, on the grid of tokens
     coarse_width: Width = 80  # on a half and a quarter of that grid
     blocks: Depth = 2  # at each of its five stages
+    futures: Annotated[int, Field(ge=1, le=16)] = 1
     camera: bool = False
     margin: Annotated[int, Field(ge=16, le=256)] = 16  # pixels of map on each side of the screen
     compositor: bool = False
@@ -57,9 +62,11 @@ class State(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    digits_NLDHW: Tensor  # all are logits
+    digits_NLDHW: Tensor  # these four are logits
     reward_NR: Tensor
     end_N: Tensor
+    futures_NK: Tensor
+    future_N: Tensor  # the one that the digits belong to
     sources_N3HW: Tensor | None = None
     candidates_NS3HW: Tensor | None = None  # the pictures that the sources stand for
     known_N1HW: Tensor | None = None  # where the map had the scenery
@@ -89,8 +96,11 @@ def advance(
     action_N: Tensor,
     shift_N2: Tensor,
     noise_NLDHW: Tensor,
+    true_NDHW: Tensor | None = None,
 ) -> tuple[State, Prediction]:
-    """The step, once the shift is known. Training gives it the true one."""
+    """The step, once the shift is known. Training gives it the true shift, and the true digits,
+    which only choose among the futures.
+    """
     actions, shifts = (
         torch.cat([past, new[:, None]], dim=1)
         for past, new in ((state.actions_NT, action_N), (state.shifts_NT2, shift_N2))
@@ -103,8 +113,22 @@ def advance(
             moved, known = read_map(scenery, position, shifted(frame, shift_N2))
             moved_values = tokenizer.encode(moved)
 
-    features, prediction = dynamics(state.values_NTDHW, moved_values, known, actions, shifts)
-    values = tokenizer.fsq.values((prediction.digits_NLDHW + noise_NLDHW).argmax(dim=1))
+    features, reward, end, futures = dynamics(
+        state.values_NTDHW, moved_values, known, actions, shifts
+    )
+    logits_of = functools.partial(
+        dynamics.logits, features, state.values_NTDHW[:, -1], moved_values
+    )
+    if true_NDHW is None:  # the first few noises serve twice
+        future = (
+            futures + FUTURE_TEMPERATURE * noise_NLDHW.flatten(1)[:, : futures.shape[1]]
+        ).argmax(dim=1)
+    else:
+        with torch.no_grad():
+            every = torch.arange(futures.shape[1], device=futures.device).expand_as(futures)
+            future = _surprise(logits_of(every), true_NDHW).flatten(2).sum(dim=2).argmin(dim=1)
+    prediction = Prediction(logits_of(future[:, None])[:, 0], reward, end, futures, future)
+    values = tokenizer.fsq.values((prediction.digits_NLDHW + noise_NLDHW).max(dim=1).indices)
 
     if dynamics.compositor:
         with torch.no_grad():
@@ -154,13 +178,14 @@ class Truth(NamedTuple):
 
 
 def loss(prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor) -> Tensor:
-    """[N]: cross-entropy of the digits, the pixels' sources, the reward and the end."""
+    """[N]: cross-entropy of the digits, the pixels' sources, the future, the reward and the end."""
     # A ball is a hundredth of the picture and all of the game: the fewer tokens change, the more
     # each of them counts.
     changed = (truth.digits_NDHW != last_digits_NDHW).any(dim=1).float()
     weights = 1 + changed / (changed.mean(dim=(1, 2), keepdim=True) + 0.01).sqrt()
-    digits = F.cross_entropy(prediction.digits_NLDHW, truth.digits_NDHW, reduction="none")
-    picture = (digits.mean(dim=1) * weights).mean(dim=(1, 2))
+    digits = _surprise(prediction.digits_NLDHW[:, None], truth.digits_NDHW)[:, 0]
+    future = F.cross_entropy(prediction.futures_NK, prediction.future_N, reduction="none")
+    picture = (digits.mean(dim=1) * weights).mean(dim=(1, 2)) + 0.002 * future
     if prediction.sources_N3HW is not None and prediction.candidates_NS3HW is not None:
         picture = picture + _source_loss(
             prediction.sources_N3HW, prediction.candidates_NS3HW, truth
@@ -170,6 +195,12 @@ def loss(prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor) -> Tens
         prediction.end_N, truth.end_N.float(), reduction="none"
     )
     return picture * ~truth.end_N + 0.1 * (reward + end)
+
+
+def _surprise(logits_NKLDHW: Tensor, true_NDHW: Tensor) -> Tensor:
+    """[N, K, D, H, W]: the cross-entropy of each digit in each future."""
+    true = true_NDHW[:, None, None].expand_as(logits_NKLDHW[:, :, :1])
+    return -logits_NKLDHW.log_softmax(dim=2).gather(2, true)[:, :, 0]
 
 
 def _source_loss(logits_N3HW: Tensor, candidates_NS3HW: Tensor, truth: Truth) -> Tensor:
@@ -209,6 +240,9 @@ class Dynamics(nn.Module):
         self.digits = nn.Conv2d(fine, (fsq.levels + 2) * fsq.digits, 1)
         self.outcome = _mlp(fine + _CONDITION, len(config.rewards) + 1)
         start_at_zero(self.digits, *self.up)
+        self.futures = (
+            Futures(fine, self.digits.out_channels, config.futures) if config.futures > 1 else None
+        )
         self.camera = Camera(fsq, actions, context) if config.camera else None
         self.compositor = Compositor(fine) if config.compositor else None
 
@@ -219,8 +253,11 @@ class Dynamics(nn.Module):
         known_N1HW: Tensor,
         actions_NT: Tensor,
         shifts_NT2: Tensor,
-    ) -> tuple[Tensor, Prediction]:
-        """Features on the grid of tokens, and the logits. `moved`: the tokens after the shift."""
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Features on the grid of tokens, and logits of the reward, the end and the future.
+
+        `moved` has the last tokens after the shift.
+        """
         last = values_NTDHW[:, -1]
         changes = (values_NTDHW[:, 1:] - values_NTDHW[:, :-1]).flatten(1, 2)
         known = F.avg_pool2d(known_N1HW, PATCH) if self.camera else torch.ones_like(last[:, :1])
@@ -234,19 +271,33 @@ class Dynamics(nn.Module):
         for blocks, up, skip in zip(self.ascent, self.up, reversed(skips), strict=True):
             x = skip + F.pixel_shuffle(up(x), 2)[..., : skip.shape[2], : skip.shape[3]]
             x = _through(blocks, x, condition)
+        summary = torch.cat([x.amax(dim=(2, 3)), condition], dim=1)
+        outcome = self.outcome(summary).float()
+        futures = (
+            self.futures.chances(summary).float()
+            if self.futures
+            else torch.zeros_like(outcome[:, :1])
+        )
+        return x, outcome[:, 1:], outcome[:, 0] - 4, futures
 
-        # Most digits stay as they were. A gate pulls each towards its last and its moved value,
-        # and starts open, so an untrained world copies.
-        out = self.digits(x).float().contiguous().unflatten(1, (-1, self.fsq.digits))
-        levels = self.fsq.values(torch.arange(self.fsq.levels, device=x.device))[
-            :, None, None, None
-        ]
-        logits = out[:, 2:]
-        for gate, towards in ((out[:, :1] - 1, last), (out[:, 1:2] + 1, moved_NDHW)):
-            distance = (towards.contiguous()[:, None] - levels).abs() * (self.fsq.levels - 1)
+    def logits(
+        self, x_NCHW: Tensor, last_NDHW: Tensor, moved_NDHW: Tensor, futures_NK: Tensor
+    ) -> Tensor:
+        """Of the digits in these futures, [N, K, L, D, H, W].
+
+        Most digits stay as they were. A gate pulls each towards its last and its moved value, and
+        starts open, so an untrained world copies.
+        """
+        out = self.digits(x_NCHW).float().contiguous()[:, None]
+        if self.futures:
+            out = out + self.futures(x_NCHW, futures_NK)
+        out = out.unflatten(2, (-1, self.fsq.digits))
+        levels = self.fsq.values(torch.arange(self.fsq.levels, device=out.device)).view(-1, 1, 1, 1)
+        logits = out[:, :, 2:]
+        for gate, towards in ((out[:, :, :1] - 1, last_NDHW), (out[:, :, 1:2] + 1, moved_NDHW)):
+            distance = (towards.contiguous()[:, None, None] - levels).abs() * (self.fsq.levels - 1)
             logits = logits - F.softplus(gate) * distance
-        outcome = self.outcome(torch.cat([x.amax(dim=(2, 3)), condition], dim=1)).float()
-        return x, Prediction(logits, outcome[:, 1:], outcome[:, 0] - 4)
+        return logits
 
 
 class Block(Residual):
@@ -294,6 +345,28 @@ class Overview(nn.Module):
         attention = (4 * scores + prior_KHW).flatten(2).softmax(dim=-1)
         found = attention @ with_coordinates([content], 4).flatten(2).transpose(1, 2)
         return self.mlp(torch.cat([found.flatten(1), condition_NC], dim=1))
+
+
+class Futures(nn.Module):
+    """A mixture: each future reads the digits from the features in a way of its own.
+
+    Digits are drawn one by one, so a ball that may go either way would go neither. A future is
+    drawn once for the whole frame. Only the one that came nearest to the truth learns from it
+    (winner takes all), so each comes to stand for one way that things can go.
+    """
+
+    def __init__(self, width: int, outputs: int, count: int) -> None:
+        super().__init__()
+        self.offsets = nn.Parameter(0.01 * torch.randn(count, outputs, width))
+        self.chances = _mlp(width + _CONDITION, count)
+
+    def forward(self, x_NCHW: Tensor, futures_NK: Tensor) -> Tensor:
+        """What each of them adds to the digits' head, [N, K, outputs, H, W]."""
+        chosen = (
+            futures_NK[..., None] == torch.arange(len(self.offsets), device=x_NCHW.device)
+        ).float()
+        weights = (chosen @ self.offsets.flatten(1)).view(len(x_NCHW), -1, x_NCHW.shape[1])
+        return (weights @ x_NCHW.flatten(2)).view(*futures_NK.shape, -1, *x_NCHW.shape[2:])
 
 
 class Camera(nn.Module):

@@ -16,6 +16,7 @@ from training.settings import SIZES, Settings
 from utils.frames import psnr, resize_frames
 
 STARTS = 6
+_OFTEN = 100  # episodes that ended, for a world to have learned how one begins
 _GENERAL_SHAPES = ((64, 64), (128, 128))
 _LOSSLESS = 42  # dB. Tokens as good as this leave nothing for kept pixels to refine.
 
@@ -40,6 +41,7 @@ def first_world(
     dynamics = dataclasses.replace(size.dynamics, context=data.context)
     if start and start.format_version == WorldConfig.format_version and not settings.model:
         dynamics = dataclasses.replace(start.config.dynamics, context=data.context)
+    dynamics = dataclasses.replace(dynamics, futures=settings.futures or dynamics.futures)
     rewards, ends = data.possible_outcomes()
     config = WorldConfig(
         actions=tuple(dict.fromkeys(name for names in (*keys, data.codes) for name in names)),
@@ -74,7 +76,7 @@ def keep_starts(world: World, data: TrainingSet) -> None:
     """Fills the clips that a world on the CPU starts from."""
     count, length, height, width, _ = world.starts.shape
     if count:
-        world.starts[:] = resize_frames(_clips(data, count, length), height, width)
+        world.starts[:] = resize_frames(_clips(data, count, length, openings=True), height, width)
 
 
 def seeded_world(config: WorldConfig, seed: int, name: str = "") -> World:
@@ -115,8 +117,11 @@ def inherit(world: World, start: World) -> None:
         return
     likest, parts = _likest_actions(world.config, start.config), dict(old.dynamics.named_modules())
     same_rewards = start.config.dynamics.rewards == world.config.dynamics.rewards
+    same_futures = start.config.dynamics.futures == world.config.dynamics.futures
     for name, module in new.dynamics.named_modules():
         if name not in parts or (module is new.dynamics.outcome[-1] and not same_rewards):
+            continue
+        if name.startswith("futures") and not same_futures:
             continue
         for kind, weight in module.named_parameters(recurse=False):
             known = getattr(parts[name], kind).detach()
@@ -135,9 +140,12 @@ def _sizes(config: DynamicsConfig) -> tuple[int, ...]:
     return config.context, config.width, config.coarse_width, config.blocks
 
 
-def _clips(data: TrainingSet, count: int, length: int) -> np.ndarray:
-    """From the training part of the first footage."""
+def _clips(data: TrainingSet, count: int, length: int, *, openings: bool = False) -> np.ndarray:
+    """From the training part of the first footage; `openings` begin a new game, if it has many."""
     footage, stride = data.footages[0], data.strides[0]
     places = footage.clip_starts(footage.training, (length - 1) * stride + 1, moving=True)
+    if openings and footage.ends is not None:
+        firsts = np.intersect1d(places, np.flatnonzero(footage.ends) + 1)
+        places = firsts if len(firsts) >= _OFTEN else places
     chosen = np.random.default_rng([data.seed, 3]).choice(places, count)
     return footage[chosen[:, None] + np.arange(length) * stride]

@@ -24,15 +24,15 @@ class Size(NamedTuple):
 SIZES = {  # about 1, 5 and 25 million parameters
     "small": Size(
         TokenizerConfig(width=64, encoder_blocks=2, decoder_blocks=4),
-        DynamicsConfig(width=48, coarse_width=80, blocks=2),
+        DynamicsConfig(width=48, coarse_width=80, blocks=2, futures=6),
     ),
     "medium": Size(
         TokenizerConfig(width=96, encoder_blocks=3, decoder_blocks=6),
-        DynamicsConfig(width=112, coarse_width=176, blocks=4),
+        DynamicsConfig(width=112, coarse_width=176, blocks=4, futures=8),
     ),
     "large": Size(
         TokenizerConfig(width=160, encoder_blocks=4, decoder_blocks=8),
-        DynamicsConfig(width=224, coarse_width=352, blocks=6),
+        DynamicsConfig(width=224, coarse_width=352, blocks=6, futures=12),
     ),
 }
 
@@ -58,6 +58,7 @@ class Settings:
     # These are the start's, or the defaults, if left out.
     model: str | None = None
     context: int | None = None
+    futures: int | None = None
     temperature: float | None = None
     stage: str | None = None
     lr: float | None = None
@@ -78,6 +79,7 @@ class Settings:
             ("size", self.size, MIN_FRAME_SIDE, MAX_FRAME_SIDE),
             ("seed", self.seed, 0, 2**53),
             ("context", self.context, 2, 16),
+            ("futures", self.futures, 1, 16),
             ("batch", self.batch, 1, None),
         ):
             if number is not None:

@@ -24,7 +24,7 @@ _CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it
 POOL_BATCHES = 4  # the pool's size
 LIFETIMES = (1.2, 100)  # the mean steps of its shortest-lived dream, and of its longest
 GRAFTED = 0.1  # the share of its new dreams that begin with a flaw
-STRAYED = 3  # a dream this many times as wrong as a usual first step, twice running, starts anew
+STRAYED = 3  # a dream this many times as wrong as a usual first step has slipped
 RARE = 5  # how much more often a reward or an end is drawn, until its loss is known
 PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its loss
 
@@ -147,7 +147,10 @@ class Pool(nn.Module):
         uniform = _uniform(rng, device, count, 7)
 
         at = self.at_N[rows] % len(steps.weights)
-        anew = (steps.weights[at] == 0) | (self.slips_N[rows] >= 2)
+        # In a game with chance, a slip may be a sound dream that went another way. To be scored
+        # against the truth would teach it to rub out what it has drawn.
+        patience = 1 if networks.dynamics.futures else 2
+        anew = (steps.weights[at] == 0) | (self.slips_N[rows] >= patience)
         anew = anew | (uniform[:, 0] * self._lifetimes < 1)
         at = _draw((steps.weights * self.priorities).cumsum(0), uniform[:, 1]).where(anew, at)
         # In a game never seen, what looks out of place may be the HUD.
@@ -164,7 +167,7 @@ class Pool(nn.Module):
         noise = _uniform(rng, device, count, world.fsq.levels, *digits.shape[1:])
         noise = -world.config.temperature * (-(noise + 1e-20).log()).log()
         state, prediction = dynamics.advance(
-            networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise
+            networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise, digits
         )
         truth = Truth(digits, to_floats(steps.frames[at]), steps.rewards[at], steps.ends[at])
         loss_N = dynamics.loss(prediction, truth, steps.digits[at - 1])

@@ -50,6 +50,16 @@ def held_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
         yield from [action] * int(rng.integers(2, 9))
 
 
+def tapped_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
+    """Random actions, most of them tapped and a few held long: for a game of unknown pace, where
+    every held key might park the player at a wall.
+    """
+    rng = np.random.default_rng(seed)
+    chances = np.divide(weights, sum(weights))
+    while True:
+        yield from [int(rng.choice(len(chances), p=chances))] * min(rng.zipf(2.3), 16)
+
+
 def sloppy(best: Callable[[], int], weights: Sequence[float], seed: int) -> Driver:
     """Plays the `best` action, but for spells of random keys. Its care changes every few seconds,
     so that its footage shows both winning and losing.

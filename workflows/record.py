@@ -9,7 +9,7 @@ from datasets.cache import MAX_SIDE, Facts, write_cache
 from datasets.opening import check_cache_name
 from datasets.simulators import SIMULATORS, Simulator
 from datasets.simulators.gym import PREFIX, GymGame
-from utils.environment import Driver, Environment, Restart, episodes, held_keys, sloppy
+from utils.environment import Driver, Environment, Restart, episodes, held_keys, sloppy, tapped_keys
 from utils.errors import WorldletError, quoted, whole_number
 from utils.frames import resize_frame
 from utils.progress import Report, silent
@@ -91,5 +91,5 @@ def make_driver(
             scripted = ", ".join(name for name, each in SIMULATORS.items() if each.script)
             raise WorldletError(f"{game} has no scripted player. These have: {scripted}.")
         return sloppy(lambda: script(environment), simulator.key_weights, seed)
-    keys = held_keys(simulator.key_weights, seed)
+    keys = (tapped_keys if game.startswith(PREFIX) else held_keys)(simulator.key_weights, seed)
     return lambda frame, cut: next(keys)

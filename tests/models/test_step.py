@@ -7,11 +7,14 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import torch.nn.functional as F
 
 from models import World
 from models.config import WorldConfig
 from models.dynamics import (
     KEEP,
+    State,
+    advance,
     first_state,
     gumbel_noise,
     read_map,
@@ -170,3 +173,19 @@ def test_a_pixel_that_is_called_kept_is_as_it_was(world):
     before, after = dream.step(1), dream.step(2)
     kept, changed = dream.sources() == KEEP, np.abs(after.astype(int) - before).max(axis=-1) > 32
     assert kept.any() and changed.any() and (changed & kept).sum() <= 0.1 * changed.sum()
+
+
+def test_training_learns_in_the_nearest_future_and_noise_draws_among_them():
+    world = random_world("plain")
+    networks, state = world.networks, world.start(world.starts[[0] * 40]).state
+    state = State(*(part.clone() for part in state))
+    given = networks.dynamics, networks.tokenizer, state, torch.ones(40).long(), state.position_N2
+    noise = gumbel_noise(np.random.default_rng(0), (40, 4, 8, 8, 8), 10)
+    drawn = advance(*given, noise)[1]
+    assert set(drawn.future_N.tolist()) == {0, 1, 2}
+    digits = drawn.digits_NLDHW.argmax(dim=1)
+    each = [drawn.digits_NLDHW[drawn.future_N == k][:1].expand_as(noise) for k in range(3)]
+    surprises = [F.cross_entropy(logits, digits, reduction="none") for logits in each]
+    nearest = torch.stack(surprises).flatten(2).sum(dim=2).argmin(dim=0)
+    assert len(nearest.unique()) > 1
+    assert torch.equal(advance(*given, 0 * noise, digits)[1].future_N, nearest)

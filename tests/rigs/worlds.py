@@ -13,7 +13,7 @@ from utils.files import ASSETS
 
 NARROW = settings.Size(
     TokenizerConfig(width=16, encoder_blocks=1, decoder_blocks=1),
-    DynamicsConfig(width=16, coarse_width=16, blocks=1),
+    DynamicsConfig(width=16, coarse_width=16, blocks=1, futures=2),
 )
 PARTS = {
     "plain": {},
@@ -28,7 +28,7 @@ def narrow_small_models():
 
 def random_world(kind="camera", shape=(32, 32)):
     """No weight is zero, so every part of the step has a say."""
-    dynamics = DynamicsConfig(4, 16, 16, 1, rewards=(0, 1, -0.5), ends=True, **PARTS[kind])
+    dynamics = DynamicsConfig(4, 16, 16, 1, 3, rewards=(0, 1, -0.5), ends=True, **PARTS[kind])
     config = WorldConfig(
         ("none", "left", "right"),
         fps=15,
@@ -40,6 +40,8 @@ def random_world(kind="camera", shape=(32, 32)):
     world, generator = seeded_world(config, 0, kind), torch.Generator().manual_seed(0)
     for weight in world.networks.parameters():
         weight.data += 0.1 * torch.randn(weight.shape, generator=generator)
+    if compositor := world.networks.dynamics.compositor:  # else one source wins every pixel
+        compositor.from_clues.weight.data *= 0.2
     world.networks.starts.random_(generator=generator)
     world.networks.half().float()
     return world

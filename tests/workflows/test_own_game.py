@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 
 from datasets import open_footage
@@ -35,6 +36,8 @@ def test_the_manuals_commands_lead_from_an_environment_to_an_agent(
     footage = open_footage("breakout.h5")
     assert footage.action_names == ("NOOP", "FIRE", "RIGHT", "LEFT") and footage.fps == 15
     assert footage.rewards.sum() > 0 and footage.ends.any()
+    holds = np.diff(np.flatnonzero(np.diff(footage.actions)))
+    assert (holds == 1).mean() > 0.4 and holds.max() > 8
     assert re.search(r"tokenizer, step 10: loss .* held out .* dB", said["train"].err)
     assert "\r" not in said["train"].err and "does not clearly beat copy-last" in said["train"].out
     world = Path("worlds/breakout")
