@@ -1,31 +1,45 @@
-"""The autopilot's score in an episode, on seeds that it never trained on, beside random keys."""
+"""Scores in the real games, on seeds that nothing trained on: of random keys, of the autopilot, and
+of an agent that has only played in the dream. The agents are kept in --out.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 from benchmarks.report import Options, Row
 from datasets.simulators import SIMULATORS
 from models.policy import autopilot_games
 from workflows.record import make_driver
+from workflows.small_models import train_agent
 
-SEEDS = 20
+SEEDS, STEPS = 20, 500
+AGENT_MINUTES = {"paddles": 12, "bricks": 12}
 
 
 def score(game: str, driver: str, seed: int) -> float:
     environment = SIMULATORS[game].make(seed)
     drive = make_driver(driver, game, environment, seed)
-    frame, total = environment.reset(), 0.0
-    for _ in range(SIMULATORS[game].episode_frames):
-        frame, reward, _ = environment.step(drive(frame, False))
+    frame, cut, total = environment.reset(), False, 0.0
+    for _ in range(STEPS):
+        frame, reward, cut = environment.step(drive(frame, cut))
         total += reward
     return total
 
 
+def scores(game: str, driver: str) -> tuple[float, str]:
+    each = [score(game, driver, seed) for seed in range(SEEDS)]
+    return float(np.mean(each)), f"{np.mean(each):.1f} ± {np.std(each, ddof=1):.1f}"
+
+
 def measure(options: Options) -> Iterator[Row]:
+    torch.set_num_threads(1)
     for game in autopilot_games():
-        scores = ([score(game, d, seed) for seed in range(SEEDS)] for d in ("autopilot", "random"))
-        ours, random = (f"{np.mean(each):.1f} ± {np.std(each, ddof=1):.1f}" for each in scores)
-        yield Row(
-            f"{game}: score, mean ± deviation of {SEEDS} seeds", ours, f"{random} random keys"
-        )
+        (best, autopilot), (least, random) = scores(game, "autopilot"), scores(game, "random")
+        yield Row(f"{game}: the autopilot, {SEEDS} seeds", autopilot, f"{random} random keys")
+        if game in AGENT_MINUTES:
+            if not (folder := options.out / f"{game}-agent").exists():
+                train_agent(game, folder, AGENT_MINUTES[game])
+            mean, agent = scores(game, str(folder))
+            way = f"{(mean - least) / (best - least):.0%} of the way to the autopilot"
+            yield Row(f"{game}: an agent from the dream", agent, way)

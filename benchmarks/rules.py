@@ -1,4 +1,4 @@
-"""Whether `paddles` keeps its rules, on seeds that nothing was trained or tuned on."""
+"""Whether our own games' worlds keep their rules, on seeds that nothing was trained or tuned on."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,19 @@ import numpy as np
 
 from benchmarks.report import Options, Row
 from evaluation.probes import IN_STEP_LIMIT, SEEDS, in_step, probe_rules
+from evaluation.rules import PROBES
 from models import World
 
-STEPS = 2000
+STEPS = {"paddles": 2000, "bricks": 1000, "racer": 500}
 
 
 def measure(options: Options) -> Iterator[Row]:
-    world = World.from_pretrained("paddles")
-    steps = in_step(world, "paddles")
-    spread = f"median {np.median(steps):g}; least {steps.min()}"
-    yield Row(f"steps in step, {len(SEEDS)} seeds", spread, f"{IN_STEP_LIMIT} the real game")
-    for name, found in probe_rules(world, "paddles", STEPS).items():
-        measured = f"{found['share']:.2%} of {found['events']:,}"
-        yield Row(f"{name}, {STEPS:,} steps", measured, f"{found['baseline']:.2%} the real game")
+    for game, length in STEPS.items():
+        world = World.from_pretrained(game)
+        if PROBES[game].has_ball:
+            steps = in_step(world, game)
+            spread = f"median {np.median(steps):g}; least {steps.min()}"
+            yield Row(f"{game}: in step, {len(SEEDS)} seeds", spread, f"at most {IN_STEP_LIMIT}")
+        for name, found in probe_rules(world, game, length).items():
+            measured = f"{found['share'] or 0:.2%} of {found['events']:,}"
+            yield Row(f"{game}: {name}", measured, f"{found['baseline']:.2%} the real game")

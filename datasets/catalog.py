@@ -46,6 +46,7 @@ BUILT_IN = {
         _built_in("racer", "Racer"),
         _built_in("crafter", "Crafter", fps=10),
         _built_in("freedoom", "Freedoom"),
+        _built_in("bricks", "Bricks"),
     ]
 }
 TINYWORLDS = {

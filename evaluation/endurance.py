@@ -19,9 +19,15 @@ _EVERY = 4  # steps between the frames that are embedded
 
 
 class LongDreams:
-    """Plays a batch of dreams under `actions` [N, LONG_DREAM], and keeps what the measures need."""
+    """Plays a batch of dreams under `actions` [N, LONG_DREAM], and keeps what the measures need.
 
-    def __init__(self, dream: Dream, actions: np.ndarray, report: Report = silent) -> None:
+    `begin` starts the dreams of the given rows, at first and whenever their game is over.
+    """
+
+    def __init__(
+        self, begin: Callable[[np.ndarray], Dream], actions: np.ndarray, report: Report = silent
+    ) -> None:
+        dream = begin(np.arange(len(actions)))
         self.at: dict[int, np.ndarray] = {}  # the frames at LATE_STEPS and at the end
         still, sample, before = [], [], None
         for step, each in enumerate(actions.T, 1):
@@ -34,6 +40,8 @@ class LongDreams:
                 if step % _EVERY == 0:
                     sample.append(frames)
             before = frames
+            if len(over := np.flatnonzero(dream.ended)):
+                dream.replace(over, begin(over))
         self.stillness, self.sample = float(np.mean(still)), np.concatenate(sample)
 
     def edge_ratio(self, real: np.ndarray) -> dict[str, Any] | None:

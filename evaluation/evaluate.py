@@ -16,7 +16,8 @@ from evaluation.heldout import (
     scoring_part,
     step_stride,
 )
-from evaluation.probes import IN_STEP_LIMIT, PROBES, SEEDS, can_probe, in_step, probe_rules
+from evaluation.probes import IN_STEP_LIMIT, SEEDS, can_probe, in_step, probe_rules
+from evaluation.rules import PROBES
 from evaluation.verdict import verdict
 from models.dynamics import shifted
 from models.motion import measure_motion
@@ -224,10 +225,10 @@ def _long_dreams(
     keys = np.stack(
         [np.resize(np.roll(played[:, past - 1 :], -at, axis=0), LONG_DREAM) for at in chosen]
     )
-    dream = world.start(
-        world.fit(footage[windows[chosen, :past]]), past_actions=played[chosen, : past - 1]
+    clips, before = world.fit(footage[windows[chosen, :past]]), played[chosen, : past - 1]
+    return LongDreams(
+        lambda rows: world.start(clips[rows], past_actions=before[rows]), keys, report
     )
-    return LongDreams(dream, keys, report)
 
 
 def _frechet(world: World, footage: Footage, dreamed: np.ndarray, real: np.ndarray) -> Scores:

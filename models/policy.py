@@ -68,8 +68,8 @@ class Autopilot:
     def for_game(cls, game: str, seed: int = 0) -> "Autopilot":
         if game not in autopilot_games():
             raise WorldletError(
-                f"{quoted(game)} has no autopilot. {' and '.join(autopilot_games())} have one, "
-                "and any game can be recorded with --driver random."
+                f"{quoted(game)} has no autopilot. These have: {', '.join(autopilot_games())}. "
+                "Any game can be recorded with --driver random."
             )
         return cls(shipped_policy(game), seed)
 

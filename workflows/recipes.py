@@ -30,6 +30,7 @@ class Recipe(NamedTuple):
     steps: Steps
     temperature: float
     general: bool = False
+    futures: int | None = None
 
 
 ARCADE_FRAMES = 48_000
@@ -42,8 +43,18 @@ RECIPES = {
         ],
         Steps(4500, 600, 22_000),
         0.1,
+        futures=1,
     ),
-    "racer": Recipe([Recording("racer", 30_000, 1)], Steps(2200, 1000, 6000), 0.3),
+    "bricks": Recipe(
+        [
+            Recording("bricks", 80_000, 1, 1, "scripted"),
+            Recording("bricks-midgame", 200_000, 2, 3, "scripted"),
+        ],
+        Steps(4000, 1500, 22_000),
+        0.1,
+        futures=1,
+    ),
+    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 10_000), 0.3),
     "coinrun": Recipe([Recording("coinrun", 50_000, 1)], Steps(3200, 2000, 4000), 0.3),
     "crafter": Recipe([Recording("crafter", 60_000, 1)], Steps(3500, 1500, 4000), 0.3),
     "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(6000, 1500, 6000), 0.5),
@@ -59,7 +70,7 @@ RECIPES = {
 
 
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
-AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "racer-autopilot": 1200}
+AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "bricks-autopilot": 4000, "racer-autopilot": 1200}
 EMBEDDING_STEPS = 13_000
 EMBEDDING_FOOTAGE = [
     Recording("paddles", 40_000, 1, ratio=1.5),  # the more alike its moments, the higher the ratio
@@ -90,7 +101,11 @@ def retrain(
     recipe = RECIPES[name]
     ratios = tuple(each.ratio for each in recipe.recordings)
     settings = Settings(
-        steps=recipe.steps, ratios=ratios, general=recipe.general, temperature=recipe.temperature
+        steps=recipe.steps,
+        ratios=ratios,
+        general=recipe.general,
+        temperature=recipe.temperature,
+        futures=recipe.futures,
     )
     paths, command = (
         _recorded(recipe.recordings, out, report),

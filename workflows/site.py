@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from datasets.catalog import DEFAULT_FPS
+from datasets.simulators.bricks import Bricks
 from datasets.simulators.paddles import Paddles
+from datasets.simulators.racer import Racer
 from evaluation.probes import can_probe
 from models.export import STATE, check_exportable, export_onnx, export_policy
 from models.policy import HIDDEN, shipped_policy
@@ -18,12 +20,18 @@ from utils.files import ASSETS, replacing
 PLAYER, RUNTIME = ASSETS / "player", ASSETS / "runtime"
 FASTEST, SLOWEST = 30, 2  # frames a second
 _REAL_STARTS = 12
+# The player has a copy of each, in JavaScript.
+_IN_BROWSER: dict[str, type[Paddles | Bricks | Racer]] = {
+    "paddles": Paddles,
+    "bricks": Bricks,
+    "racer": Racer,
+}
 
 Files = dict[str, bytes]  # by their paths
 
 
 def world_files(world: World, name: str) -> Files:
-    """world.json, step.onnx and starts.bin; for `paddles` also its real game and its autopilot."""
+    """world.json, step.onnx and starts.bin; for some also the real game and its autopilot."""
     check_exportable(world)
     packed = bytearray()
 
@@ -32,12 +40,11 @@ def world_files(world: World, name: str) -> Files:
         packed.extend(array.tobytes())
         return {"type": array.dtype.name, "shape": array.shape} | place
 
-    is_paddles = can_probe(world, "paddles") and any(
-        s.game == "paddles" for s in world.config.trained_on
-    )
+    trained_on = (source.game for source in world.config.trained_on)
+    game = next((name for name in trained_on if name in _IN_BROWSER and can_probe(world, name)), "")
     starts, idle = [], [0] * (world.context_length - 1)
-    for number in range(_REAL_STARTS if is_paddles else len(world.starts)):
-        real = Paddles(number) if is_paddles else None
+    for number in range(_REAL_STARTS if game else len(world.starts)):
+        real = _IN_BROWSER[game](number) if game else None
         clip = (
             np.stack([real.reset(), *(real.step(0).frame for _ in idle)])
             if real
@@ -64,8 +71,8 @@ def world_files(world: World, name: str) -> Files:
         "starts": starts,
     }
     if real:
-        facts |= {"court": pack(real.court), "autopilot": HIDDEN}
-        files["autopilot.onnx"] = export_policy(shipped_policy("paddles"), height, width)
+        facts |= {"game": game, "court": pack(real.court), "autopilot": HIDDEN}
+        files["autopilot.onnx"] = export_policy(shipped_policy(game), height, width)
     files["starts.bin"] = bytes(packed)
     sizes = {key: len(data) for key, data in files.items()}
     facts["sizes"] = sizes | {"runtime": (RUNTIME / "ort.wasm.bin").stat().st_size}

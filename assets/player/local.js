@@ -1,5 +1,7 @@
 // A world that is dreamed on this device. Once it has loaded, it asks the network for nothing.
+import * as bricks from "./bricks.js";
 import * as paddles from "./paddles.js";
+import * as racer from "./racer.js";
 
 const SAVED_SECONDS = 10;
 const STALL = 20_000; // ms without a byte
@@ -28,6 +30,7 @@ async function download(url, size, onBytes, cache) {
   throw new Error(BROKEN);
 }
 
+const GAMES = { bricks, paddles, racer };
 let failed = false; // then the browser's cache may hold half a file
 
 export class LocalGame {
@@ -99,7 +102,7 @@ export class LocalGame {
   }
 
   #frame(moment, more = {}) {
-    if (moment.real) moment.realPicture ??= paddles.draw(moment.real, this.court);
+    if (moment.real) moment.realPicture ??= GAMES[this.game].draw(moment.real, this.court);
     this.#past.push(moment);
     if (this.#past.length > SAVED_SECONDS * this.fps + 1) this.#past.shift();
     return { pictures: this.#pictures(moment), score: this.scored ? moment.score : null, ...more };
@@ -127,7 +130,7 @@ export class LocalGame {
     const last = this.#past.at(-1);
     const chosen = autopilot && !keys.length ? undefined : this.#action(keys);
     const out = await this.ask("step", { action: chosen, temperature, real: last.realPicture });
-    const real = last.real && paddles.step(last.real, out.realAction);
+    const real = last.real && GAMES[this.game].step(last.real, out.realAction);
     const moment = { picture: out.picture, score: last.score + out.reward, real };
     return this.#frame(moment, { action: this.keys[out.action][0], ended: out.ended });
   }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from datasets.simulators.arcade import Arcade
+from datasets.simulators.bricks import Bricks
 from datasets.simulators.crafter import Crafter
 from datasets.simulators.freedoom import Freedoom
 from datasets.simulators.paddles import Paddles
@@ -42,7 +43,11 @@ class Simulator(NamedTuple):
 
 SIMULATORS = {
     "paddles": Simulator(Paddles, 500, (1, 1, 1), script=Paddles.chase),
-    "racer": Simulator(Racer, 500, (1, 1, 1)),
+    "bricks": Simulator(Bricks, 1000, (1, 1, 1), script=Bricks.chase),
+    "bricks-midgame": Simulator(
+        functools.partial(Bricks, midgame=True), 40, (1, 1, 1), script=Bricks.chase
+    ),
+    "racer": Simulator(Racer, 500, (1, 1, 1), script=Racer.chase),
     "coinrun": Simulator(functools.partial(Procgen, "coinrun"), 300, (2, 2, 5, 1, 1, 3)),
     "crafter": Simulator(Crafter, 300, (1, 2, 2, 2, 2, 1), fps=10),
     "freedoom": Simulator(Freedoom, 500, (1, 2, 2, 3, 1.5, 1.5, 1.5)),

@@ -1,5 +1,7 @@
 """A road seen from behind the car. Steer onto the coins; bends push the car outwards."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -54,6 +56,23 @@ class Racer:
             reward += abs(self._car - LANE * self._lanes.pop(0)) < 9
             self._lanes.append(int(self._rng.integers(-1, 2)))
         return Step(self._draw(), float(reward))
+
+    def chase(self) -> int:
+        """The action that takes the car towards the next coin's lane."""
+        gap = LANE * self._lanes[0] - self._car
+        return 0 if abs(gap) <= 1 else 2 if gap > 0 else 1
+
+    @property
+    def court(self) -> np.ndarray:
+        """The part of the picture that the browser's copy of this game does not draw: the sky."""
+        return cv2.resize(self._sky, (_SKYLINE, HORIZON), interpolation=cv2.INTER_AREA)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What that copy goes on from."""
+        names = ("car", "lean", "bend", "turning", "travelled")
+        numbers = {name: getattr(self, f"_{name}") for name in names}
+        return numbers | {"heading": self._heading % _SKYLINE, "lanes": list(self._lanes)}
 
     def _draw(self) -> np.ndarray:
         sky = self._sky.take(np.arange(SIDE * ZOOM) + self._heading * ZOOM, axis=1, mode="wrap")

@@ -20,14 +20,16 @@ def test_each_game_ships_ten_thousand_frames_with_keys_and_a_notice(game):
     assert any(game in notice.read_text("utf-8") for notice in (ASSETS / "licences").iterdir())
 
 
-@pytest.mark.parametrize("game", ["paddles", "racer", "freedoom"])
+@pytest.mark.parametrize("game", ["paddles", "bricks", "racer", "freedoom"])
 def test_the_shipped_footage_is_what_seed_0_records(cli, game, tmp_path, monkeypatch):
     if game in PACKAGES:
         pytest.importorskip(PACKAGES[game])
     monkeypatch.chdir(tmp_path)
-    assert cli("record", game, "a.h5", "--frames", 520).code == 0
+    driver = "scripted" if game == "bricks" else "random"
+    assert cli("record", game, "a.h5", "--frames", 520, "--driver", driver).code == 0
     fresh, shipped = open_footage("a.h5"), open_footage(game)
-    assert np.array_equal(fresh.actions, shipped.actions[:519]) and fresh.cuts == shipped.cuts[:1]
+    assert np.array_equal(fresh.actions, shipped.actions[:519])
+    assert fresh.cuts == [cut for cut in shipped.cuts if cut < 520] != []
     assert psnr(fresh[:], shipped[:520]) > 43
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from datasets import open_footage
+from datasets.simulators import SIMULATORS
+from datasets.simulators.bricks import Bricks
 from datasets.simulators.paddles import Paddles
 from evaluation.endurance import LongDreams, frechet_distance
 from evaluation.evaluate import Effort, _moving_errors, evaluate
-from evaluation.probes import PROBES, _events, _Match, in_step, probe_rules
+from evaluation.probes import _events, _Match, in_step, probe_rules
+from evaluation.rules import PROBES
 from models import World
 from training.augment import spoil
 from utils.frames import decibels
@@ -23,7 +26,7 @@ SPOILS = {
 class Pretender:
     """A world whose dreams are the real games of these seeds."""
 
-    context_length = 4
+    context_length, ended = 4, np.zeros(4, bool)
 
     def __init__(self, how, seeds=range(4), rewards=1):
         self.spoil, self.seeds, self.scale = SPOILS[how], seeds, rewards
@@ -43,7 +46,7 @@ class Pretender:
 @pytest.fixture(scope="module")
 def long_dreams():
     keys = np.random.default_rng(0).integers(3, size=(4, 64)).repeat(4, axis=1)
-    return {how: LongDreams(Pretender(how).start(), keys) for how in SPOILS}
+    return {how: LongDreams(lambda _, how=how: Pretender(how).start(), keys) for how in SPOILS}
 
 
 def test_stillness_sees_a_frozen_dream(long_dreams):
@@ -89,10 +92,65 @@ def test_the_probes_see_a_frozen_ball_and_a_wrong_reward():
 @pytest.mark.parametrize("game", PROBES)
 def test_each_real_game_passes_its_own_probes(game):
     match = _Match(Pretender("true"), game, range(4))
-    for name, events in _events(PROBES[game], match, False, 250, lambda *_: None).items():
-        assert len(events) > 10 and events.mean() >= (0.95 if name == "one moving ball" else 1), (
-            name
-        )
+    for name, events in _events(PROBES[game], match, False, 500, lambda *_: None).items():
+        assert len(events) > 5 and events.mean() >= (0.95 if name == "one moving ball" else 1), name
+
+
+class Unbreakable(Bricks):
+    def _move_ball(self):
+        reward = super()._move_ball()
+        self._wall[:], self._crumbling = True, None
+        return reward
+
+
+class Brittle(Bricks):
+    def _move_ball(self):
+        self._wall[0, self._rng.integers(7)] &= self._rng.random() > 0.1
+        return super()._move_ball()
+
+
+class Immortal(Bricks):
+    def _draw(self):
+        self._lives = 3
+        return super()._draw()
+
+
+class Hollow(Bricks):
+    def _off_centre(self):
+        return 99
+
+
+class Smudged(Bricks):
+    def _draw(self):
+        frame = super()._draw()
+        frame[6, 10] = 0
+        return frame
+
+
+@pytest.mark.parametrize(
+    ("game", "probe"),
+    [
+        (Unbreakable, "a brick that is hit goes"),
+        (Brittle, "only a hit changes a brick"),
+        (Immortal, "a miss costs a life"),
+        (Hollow, "the paddle returns the ball"),
+        (Smudged, "the score is right after a hit"),
+    ],
+)
+def test_each_probe_of_bricks_sees_its_rule_broken(game, probe, monkeypatch):
+    monkeypatch.setitem(SIMULATORS, "bricks", SIMULATORS["bricks"]._replace(make=game))
+    match = _Match(Pretender("true"), "bricks", range(4))
+    assert _events(PROBES["bricks"], match, False, 150, lambda *_: None)[probe].mean() < 0.8
+
+
+def test_the_shipped_bricks_keeps_its_rules():
+    world = World.from_pretrained("bricks")
+    assert np.median(in_step(world, "bricks", range(2000, 2005))) >= 60
+    rules = probe_rules(world, "bricks", 200, range(2000, 2004))
+    assert all(each["share"] >= 0.9 for each in rules.values()), rules
+    # Under another game's keys it soon loses, and what follows the end must not be measured.
+    scores = evaluate(world, open_footage("bricks"), Effort(8, 3))
+    assert scores["edge_ratio"]["ratio"] > 0.85 and scores["inferred_actions"]["accuracy"] > 0.8
 
 
 def test_the_shipped_paddles_keeps_its_rules_and_is_called_good():

@@ -81,7 +81,7 @@ def test_ppo_learns_in_the_one_loop(tmp_path):
     assert history[0]["reward"] < 60 < 80 < np.mean([entry["reward"] for entry in history[-12:]])
 
 
-@pytest.mark.parametrize("game", ["paddles", "racer"])
+@pytest.mark.parametrize("game", ["paddles", "bricks", "racer"])
 def test_the_shipped_autopilot_beats_random_keys_and_can_drive_the_dream(game):
     flown, random = (
         [score(game, driver, s) for s in range(2)] for driver in ("autopilot", "random")
@@ -102,6 +102,6 @@ def test_record_keeps_the_autopilots_keys_or_says_which_games_have_one(cli, tmp_
     )
     assert flown["score"] > random["score"] and len(open_footage(flown["out"]).actions) == 499
     assert (
-        "paddles and racer have one"
+        "These have: bricks, paddles, racer"
         in cli("record", "coinrun", tmp_path / "a.h5", *words, "autopilot").refusal
     )

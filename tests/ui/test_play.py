@@ -182,7 +182,7 @@ def test_bad_requests_are_named_and_the_game_goes_on(app):
         (keys, {"order": 1, "keys": [["x"]]}, "Unknown key"),
         (keys, {"order": 1, "keys": "ArrowUp"}, "must be a list"),
         (keys, {"order": 1, "keys": [], "temperature": 9}, "temperature.*9"),
-        (keys, {"order": 1, "keys": [], "autopilot": True}, "paddles and racer"),
+        (keys, {"order": 1, "keys": [], "autopilot": True}, "bricks, paddles, racer"),
         (keys, b"[1", "JSON object"),
         (keys, b" " * 5000, "at most 4096"),
         (f"{'0' * 32}/keys", {"order": 1, "keys": []}, "has ended"),

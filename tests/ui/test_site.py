@@ -9,12 +9,14 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
+from datasets.simulators import SIMULATORS
 from models import World
 from models.dynamics import State, step
 from models.export import STATE
 from tests.rigs.browser import file_server
 from tests.rigs.hub import WRITE_TOKEN
 from tests.rigs.worlds import random_world
+from utils.frames import psnr
 from utils.pixels import to_bytes
 from workflows import site
 
@@ -60,6 +62,57 @@ def test_the_browser_gives_the_frames_that_torch_gives(visit, tmp_path, name):
             )
         expected = to_bytes(frame).numpy().ravel().astype(int)
         assert np.abs(np.frombuffer(base64.b64decode(picture), np.uint8) - expected).max() <= 1
+
+
+REAL_STEPS = """async ([name, state, court, actions]) => {
+    const game = await import(`/player/${name}.js`);
+    return actions.map((action) => {
+        state = game.step(state, action);
+        return btoa(String.fromCharCode(...game.draw(state, new Uint8Array(court))));
+    });
+}"""
+
+
+@pytest.mark.parametrize("name", ["paddles", "bricks"])
+def test_the_browsers_real_game_is_the_simulator_to_the_pixel(visit, tmp_path, name):
+    game, rng = SIMULATORS[name].make(0), np.random.default_rng(0)
+    game.reset()
+    state, actions, steps = game.state, [], []
+    while len(steps) < 300 and not (steps and steps[-1].cut):
+        actions.append(game.chase() if len(steps) < 180 else int(rng.integers(3)))
+        steps.append(game.step(actions[-1]))
+    site.write_files(tmp_path, site.player_files())
+    with file_server(tmp_path) as server:
+        (page := visit(None)).goto(f"{server.url}/player/")
+        pictures = page.evaluate(REAL_STEPS, [name, state, game.court.ravel().tolist(), actions])
+    assert min(s.reward for s in steps) < 0 < max(s.reward for s in steps)
+    assert [base64.b64decode(p) for p in pictures[:-1]] == [s.frame.tobytes() for s in steps[:-1]]
+
+
+RACER_STEPS = """async ([sky, moments]) => {
+    const game = await import("/player/racer.js");
+    return moments.map(([state, action, draws]) => {
+        const next = game.step(state, action, () => draws.shift());
+        return [next, btoa(String.fromCharCode(...game.draw(next, new Uint8Array(sky))))];
+    });
+}"""
+
+
+def test_the_browsers_racer_has_the_simulators_rules_and_nearly_its_picture(visit, tmp_path):
+    game, moments, expected = SIMULATORS["racer"].make(0), [], []
+    game.reset()
+    for action in np.random.default_rng(0).integers(3, size=15).repeat(10).tolist():
+        before, frame, after = game.state, game.step(action).frame, game.state
+        turn = [] if abs(before["bend"]) == 12 else [int(before["turning"] == after["turning"])]
+        moments.append([before, action, [*turn, (after["lanes"][1] + 1.5) / 3]])
+        expected.append((after, frame))
+    site.write_files(tmp_path, site.player_files())
+    with file_server(tmp_path) as server:
+        (page := visit(None)).goto(f"{server.url}/player/")
+        found = page.evaluate(RACER_STEPS, [game.court.ravel().tolist(), moments])
+    for (state, picture), (wanted, frame) in zip(found, expected, strict=True):
+        drawn = np.frombuffer(base64.b64decode(picture), np.uint8).reshape(frame.shape)
+        assert state == wanted and psnr(drawn, frame) > 33
 
 
 def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(

@@ -24,7 +24,7 @@ from workflows.choices import default_fps
 from workflows.site import FASTEST, SLOWEST
 
 SAVED_SECONDS = 10
-OUR_GAMES = ("paddles", "racer")  # their simulators need nothing installed
+OUR_GAMES = ("paddles", "bricks", "racer")  # their simulators need nothing installed
 
 
 class Play:
@@ -89,7 +89,7 @@ class Play:
             listed = ", ".join(map(repr, known)) or "none"
             raise WorldletError(f"Unknown key {quoted(unknown[0])}. This world's keys: {listed}.")
         if autopilot and not self._pilots:
-            raise WorldletError(f"Only {' and '.join(autopilot_games())} have an autopilot.")
+            raise WorldletError(f"Only these have an autopilot: {', '.join(autopilot_games())}.")
         self._dream.temperature = None if temperature is None else check_temperature(temperature)
         with self._lock:
             self._tapped |= set(map(str, held)) - self._held
