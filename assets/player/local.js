@@ -91,7 +91,7 @@ export class LocalGame {
       await this.ask("step", { action: 0, temperature: 0 });
       times.push(performance.now() - began);
     }
-    this.tooSlow = times.sort((one, other) => one - other)[3] > 1000 / this.fps;
+    this.tooSlow = Math.min(...times) > 1000 / this.fps; // the others may have shared the CPU with the loading page
   }
 
   async begin() {

@@ -52,7 +52,7 @@ export function createPlayer(root) {
       if (picture instanceof ImageData) pen.putImageData(picture, 0, 0);
       else pen.drawImage(picture, 0, 0), picture.close();
     });
-    write("#play-score", score == null ? "" : `· dreamed score ${+score.toFixed(2)}`);
+    write("#play-score", score == null ? "" : `· dreamed reward ${+score.toFixed(2)}`);
   }
 
   function show(frame) {

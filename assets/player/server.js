@@ -74,7 +74,7 @@ class ServerGame {
         const pictures = await decoding;
         const wait = frame.due + lag - performance.now();
         if (wait > 1) await new Promise((done) => setTimeout(done, wait));
-        if (this.#source === mine) show({ pictures, action: frame.action });
+        if (this.#source === mine) show({ ...frame, pictures });
       });
     };
   }

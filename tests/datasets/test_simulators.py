@@ -25,12 +25,12 @@ def test_the_shipped_footage_is_what_seed_0_records(cli, game, tmp_path, monkeyp
     if game in PACKAGES:
         pytest.importorskip(PACKAGES[game])
     monkeypatch.chdir(tmp_path)
-    driver = "scripted" if game == "bricks" else "random"
-    assert cli("record", game, "a.h5", "--frames", 520, "--driver", driver).code == 0
+    driver, count = ("scripted", 1020) if game == "bricks" else ("random", 520)
+    assert cli("record", game, "a.h5", "--frames", count, "--driver", driver).code == 0
     fresh, shipped = open_footage("a.h5"), open_footage(game)
-    assert np.array_equal(fresh.actions, shipped.actions[:519])
-    assert fresh.cuts == [cut for cut in shipped.cuts if cut < 520] != []
-    assert psnr(fresh[:], shipped[:520]) > 43
+    assert np.array_equal(fresh.actions, shipped.actions[: count - 1])
+    assert fresh.cuts == [cut for cut in shipped.cuts if cut < count] != []
+    assert psnr(fresh[:], shipped[:count]) > 43
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 
 

@@ -103,5 +103,5 @@ def test_record_keeps_the_autopilots_keys_or_says_which_games_have_one(cli, tmp_
     assert flown["score"] > random["score"] and len(open_footage(flown["out"]).actions) == 499
     assert (
         "These have: bricks, paddles, racer"
-        in cli("record", "coinrun", tmp_path / "a.h5", *words, "autopilot").refusal
+        in cli("record", "arcade", tmp_path / "a.h5", *words, "autopilot").refusal
     )

@@ -79,6 +79,8 @@ def test_a_run_leaves_a_world_with_its_card_curves_and_samples(unbroken, coinrun
     out, summary = unbroken
     names = {"config.json", "model.safetensors", "README.md", "scores.json", "run.json"}
     assert {path.name for path in out.iterdir()} == names | {
+        "metrics.jsonl",
+        "sample.png",
         "losses.svg",
         "reconstruction.png",
         "rollout.gif",

@@ -28,8 +28,8 @@ from utils.frames import psnr
 
 def test_games_and_worlds_are_listed_without_the_hub(client, hub):
     games = {game["name"]: game for game in client.predict(api_name="/games")}
-    assert list(games)[:5] == ["coinrun", "paddles", "racer", "crafter", "freedoom"]
-    assert list(games)[5:] == ["pong", "sonic", "pole_position", "picodoom", "zelda"]
+    assert list(games)[:6] == ["coinrun", "paddles", "racer", "crafter", "freedoom", "bricks"]
+    assert list(games)[6:] == ["pong", "sonic", "pole_position", "picodoom", "zelda"]
     assert {"name", "title", "source", "fps", "actions", "world"} == games["zelda"].keys()
     assert (games["picodoom"]["fps"], games["picodoom"]["world"], games["coinrun"]["world"]) == (
         30,

@@ -15,7 +15,8 @@ from tests.rigs.worlds import random_world
 from ui.markup import image_url
 from workflows.reconstruct import reconstruct
 
-SETTLED = "!document.querySelector('.pending') && !document.getAnimations().length"
+SETTLED = """!document.querySelector(".pending")
+    && document.getAnimations().every((each) => each.playState === "finished")"""
 
 
 def choose(page, tab, game, frames, fps):
@@ -156,6 +157,7 @@ def test_a_link_gives_its_settings_and_result_and_so_does_a_reload(app, visit):
     expect(page.locator("#reconstruct-result .made-with")).to_contain_text(
         "racer · 2 frames · 5 fps"
     )
+    expect(page.locator("#reconstruct-result")).not_to_contain_text("changed", use_inner_text=True)
     shown = page.inner_text("#reconstruct-result")
     page.reload()
     expect(page.locator("#reconstruct-result")).to_have_text(shown, use_inner_text=True)

@@ -98,7 +98,7 @@ def test_a_gamepad_starts_and_steers_and_the_autopilot_plays_in_the_browser(app,
     page.evaluate("pad.axes[1] = 0")
     page.check("#play-autopilot")
     page.wait_for_function("document.querySelector('#play-action').innerText.includes('up')")
-    expect(page.locator("#play-score")).to_contain_text("dreamed score")
+    expect(page.locator("#play-score")).to_contain_text("dreamed reward")
 
 
 def test_a_cut_download_can_be_tried_again_and_a_wrong_link_offers_the_others(app, visit):
@@ -123,8 +123,13 @@ def test_a_device_that_is_too_slow_plays_on_the_server(app, visit):
     page.add_init_script(
         "const now = performance.now.bind(performance); performance.now = () => 100 * now()"
     )
-    open_play(page, app.url)
+    open_play(page, app.url, "bricks")
     expect(page.locator("#play-where")).to_contain_text("server's CPU, as this device is too slow")
+    page.evaluate("delete performance.now")
+    page.click("#play-start")
+    page.keyboard.down("ArrowLeft")
+    expect(page.locator("#play-score")).to_contain_text("dreamed reward")
+    expect(page.locator("#play-message")).to_contain_text("Game over")
 
 
 @pytest.mark.parametrize("leaving", ["closed", "hidden", "another tab"])

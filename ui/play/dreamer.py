@@ -42,7 +42,7 @@ class Dreamer:
         self.wake().run(functools.partial(_take, dream), stopped=_STOPPED)
         self._dream = dream
 
-    def step(self, action: int, temperature: float | None) -> np.ndarray:
+    def step(self, action: int, temperature: float | None) -> Step:
         assert self._worker
         return self._worker.run(functools.partial(_step, action, temperature), stopped=_STOPPED)
 
@@ -65,14 +65,14 @@ class MovableDream(DreamEnvironment):
             with dreamer.lock:
                 if not dreamer.holds(self._dream):
                     dreamer.take(self._from_here())
-                frame = dreamer.step(action, self.temperature)
+                step = dreamer.step(action, self.temperature)
         else:
             dream = self._from_here() if self._stepped_in else self._dream
-            frame = dream.step(action, temperature=self.temperature)
+            step = _step_of(dream, action, self.temperature)
         self._stepped_in = dreamer
-        self._frames.append(frame)
+        self._frames.append(step.frame)
         self._actions.append(action)
-        return Step(frame)
+        return step
 
     def _from_here(self) -> Dream:
         self._context, self._past = np.stack(self._frames), np.array(self._actions)
@@ -85,5 +85,9 @@ def _take(dream: Dream, _: Report) -> None:
     _dream = dream
 
 
-def _step(action: int, temperature: float | None, _: Report) -> np.ndarray:
-    return _dream.step(action, temperature=temperature)
+def _step(action: int, temperature: float | None, _: Report) -> Step:
+    return _step_of(_dream, action, temperature)
+
+
+def _step_of(dream: Dream, action: int, temperature: float | None) -> Step:
+    return Step(dream.step(action, temperature=temperature), dream.reward, dream.ended)

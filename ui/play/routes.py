@@ -135,6 +135,7 @@ async def _wait(table: Table, soonest: float, beat: float) -> float:
 def _tick(table: Table, due: float) -> str:
     order, picture = table.order, table.play.tick(table.dreamer)
     facts = {"order": order, "due": 1000 * due, "action": table.play.action}
+    facts |= {"score": table.play.score, "ended": table.play.ended}
     return _event(facts | {"picture": _png(picture)})
 
 

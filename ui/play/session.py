@@ -60,6 +60,8 @@ class Play:
         self._held: set[str] = set()
         self._tapped: set[str] = set()
         self._autopilot, self.action = False, world.actions[0]
+        scored = world.format_version == 2 and any(world.config.dynamics.rewards)
+        self.score, self.ended = 0.0 if scored else None, False  # both of the dream
         self._lock, self._ticking = threading.Lock(), threading.Lock()  # for the keys; for the rest
         self._recent = collections.deque([self.picture], round(SAVED_SECONDS * self.fps))
 
@@ -111,9 +113,11 @@ class Play:
             actions = [
                 pilot(frame) for pilot, frame in zip(self._pilots, self._frames, strict=True)
             ]
-        steps = (each.step(a) for each, a in zip(self._environments, actions, strict=True))
+        steps = [each.step(a) for each, a in zip(self._environments, actions, strict=True)]
         self._frames = [self.world.fit(step.frame) for step in steps]
-        self.action = self.world.actions[actions[0]]
+        self.action, self.ended = self.world.actions[actions[0]], steps[0].cut
+        if self.score is not None:
+            self.score += steps[0].reward
         return self.picture
 
     def save(self, path: Path) -> None:
