@@ -105,7 +105,7 @@ def measure(options: Options) -> Iterator[Row]:
             for name in names:
                 yield from speed(browser, app.url, name)
                 yield downloads(browser, app.url, name)
-            open_play(page := browser.new_page(), app.url, names[0])
+            open_play(page := browser.new_page(), app.url, "paddles")  # it never ends
         page.click("#play-start")
         keys, sizes = itertools.cycle(["ArrowUp", "ArrowDown"]), []
         for _ in range(MINUTES):

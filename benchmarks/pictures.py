@@ -69,9 +69,10 @@ def autopilot() -> np.ndarray:
 
 
 def animation(path: Path, steps: int = 75) -> None:
-    """All five dreams: the autopilot plays two, and the others get their held-out keys."""
+    """All six dreams: the autopilot plays three, and the others get their held-out keys."""
     dreams = {
-        game: [picture[:, :64] for picture in flown(game, steps)] for game in ("paddles", "racer")
+        game: [picture[:, :64] for picture in flown(game, steps)]
+        for game in ("paddles", "bricks", "racer")
     }
     for game in ("coinrun", "crafter", "freedoom"):
         footage = open_footage(game)

@@ -17,24 +17,33 @@ from tests.rigs.loopback import SlowLine
 SECONDS, DELAY = 12, 0.1
 # Changes the held arrow at random times. A key has shown once a frame made after it is drawn.
 _WATCH = """([seconds, keys]) => {
-    const watched = (window.watched = { frames: [], delays: [] });
+    const watched = (window.watched = { frames: [], delays: [], breaks: [] });
     const screen = document.querySelector("#screen");
-    let wanted = null, turn = 0;
+    let wanted = null, turn = 0, ended = false;
     const send = (type, key) =>
         screen.dispatchEvent(new KeyboardEvent(type, { key, code: key, bubbles: true }));
     const press = () => {
+        if (!document.querySelector("#play-start").disabled) return;
         send("keyup", keys[turn % 2]);
         wanted = { key: keys[++turn % 2], at: performance.now() };
         send("keydown", wanted.key);
     };
     screen.addEventListener("frame", ({ detail }) => {
         if (watched.done) return;
+        if (ended && watched.frames.length) watched.breaks.push(watched.frames.length - 1);
+        ended = false;
         watched.frames.push(performance.now());
         if (wanted && `arrow${detail.action}` !== wanted.key.toLowerCase()) return;
         if (wanted) watched.delays.push(performance.now() - wanted.at);
         if (wanted || !turn++) setTimeout(press, 20 + 150 * Math.random());
         wanted = null;
     });
+    setInterval(() => {  // after a game is over
+        const start = document.querySelector("#play-start");
+        if (start.disabled || watched.done) return;
+        [wanted, turn, ended] = [null, 0, true];
+        start.click();
+    }, 400);
     setTimeout(() => (watched.done = true), 1000 * seconds);
 }"""
 
@@ -56,7 +65,8 @@ def play(browser: Any, url: str, labels: list[str]) -> list[dict[str, Any]]:
 
 
 def rate(watched: dict[str, Any]) -> float:
-    return 1000 / float(np.diff(watched["frames"]).mean())
+    gaps = np.diff(watched["frames"])
+    return 1000 / float(np.delete(gaps, watched["breaks"]).mean())
 
 
 def measure(options: Options) -> Iterator[Row]:

@@ -30,6 +30,8 @@ def contact_sheet(
         frames = dream.step(played.take(first + step - 1, mode="wrap"))
         if step in steps:
             columns[str(step)] = frames
+        if len(over := np.flatnonzero(dream.ended)):
+            dream.replace(over, world.start(context[over]))
     for key in keys:
         branch = dream.fork()
         columns[f"+ {key}"] = [branch.step(key) for _ in range(HELD_STEPS)][-1]

@@ -40,7 +40,7 @@ class Steps:
         places = times if self.by_time else numbers
         slack = 0.002 if self.by_time else 0.5  # times are often rounded to a millisecond
         after = 2.0 * places[-1] - places[-2] if len(places) > 1 else np.inf
-        kept = {
+        kept: dict[str, np.ndarray] = {
             key: np.empty(len(places), kind)
             for key, kind in _KINDS.items()
             if getattr(self, key) is not None
