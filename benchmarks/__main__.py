@@ -10,6 +10,7 @@ from utils.devices import describe_cpu, usable_cores
 NAMES = (
     "worlds",
     "rules",
+    "scenery",
     "general",
     "actions",
     "dreaming",

@@ -1,6 +1,6 @@
 """Measures of long dreams. These have left the real footage's path, so none needs a true frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,21 +18,26 @@ _STILL = 0.001  # of the pixels
 _EVERY = 4  # steps between the frames that are embedded
 
 
+Begin = Callable[[np.ndarray], Dream]  # starts the dreams of these rows
+
+
+def dream_on(begin: Begin, actions: np.ndarray) -> Iterator[tuple[Dream, np.ndarray]]:
+    """The batch and its frames, after each of `actions` [N, T]. A game that is over begins anew."""
+    dream = begin(np.arange(len(actions)))
+    for each in actions.T:
+        yield dream, dream.step(each)
+        if len(over := np.flatnonzero(dream.ended)):
+            dream.replace(over, begin(over))
+
+
 class LongDreams:
-    """Plays a batch of dreams under `actions` [N, LONG_DREAM], and keeps what the measures need.
+    """Plays a batch of dreams under `actions` [N, LONG_DREAM], and keeps what the measures need."""
 
-    `begin` starts the dreams of the given rows, at first and whenever their game is over.
-    """
-
-    def __init__(
-        self, begin: Callable[[np.ndarray], Dream], actions: np.ndarray, report: Report = silent
-    ) -> None:
-        dream = begin(np.arange(len(actions)))
+    def __init__(self, begin: Begin, actions: np.ndarray, report: Report = silent) -> None:
         self.at: dict[int, np.ndarray] = {}  # the frames at LATE_STEPS and at the end
         still, sample, before = [], [], None
-        for step, each in enumerate(actions.T, 1):
+        for step, (_, frames) in enumerate(dream_on(begin, actions), 1):
             report("Dreaming on", step / LONG_DREAM)
-            frames = dream.step(each)
             if step in (*LATE_STEPS, LONG_DREAM):
                 self.at[step] = frames
             if step >= SETTLED and before is not None:
@@ -40,8 +45,6 @@ class LongDreams:
                 if step % _EVERY == 0:
                     sample.append(frames)
             before = frames
-            if len(over := np.flatnonzero(dream.ended)):
-                dream.replace(over, begin(over))
         self.stillness, self.sample = float(np.mean(still)), np.concatenate(sample)
 
     def edge_ratio(self, real: np.ndarray) -> dict[str, Any] | None:

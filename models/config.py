@@ -68,6 +68,8 @@ class WorldConfig:
             raise WorldletError(f"codes needs one entry for each of {len(config.actions)} actions.")
         if config.dynamics.camera and not config.dynamics.compositor:
             raise WorldletError("dynamics.camera needs dynamics.compositor.")
+        if config.dynamics.painter and not config.dynamics.camera:
+            raise WorldletError("dynamics.painter needs dynamics.camera.")
         return config
 
 

@@ -4,16 +4,18 @@
 
 A U-Net reads the last frames' tokens and the action, and gives logits for the next frame's digits,
 in each of a few futures. One of those is drawn. That is all that a plain game with a still camera
-needs. Training adds two parts where it must:
+needs. Other games need up to three more parts:
 
 - a camera, which predicts how the picture shifts, and reads the shifted picture from a map;
-- a compositor, which keeps or moves a pixel wherever that is truer than drawing it from tokens.
+- a compositor, which keeps or moves a pixel wherever that is truer than drawing it from tokens;
+- a painter, in painter.py, which invents the scenery that the map has not seen.
 
 Shapes are in the names: N dreams, T frames of context, K futures, D digits of L levels, and H×W
 pixels or tokens.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -23,7 +25,8 @@ import torch.nn.functional as F
 from pydantic import Field, FiniteFloat
 from torch import Tensor, nn
 
-from models.tokenizer import FSQ, PATCH, Depth, Residual, Tokenizer, Width, start_at_zero
+from models.painter import RIM, Painter, PainterConfig, normals_needed, scroll_canvas
+from models.tokenizer import FSQ, PATCH, Depth, Residual, Tokenizer, Width, rms_norm, start_at_zero
 
 QUARTERS = 4  # shifts are counted in quarter pixels
 REACH = 12  # the largest shift of one step, in pixels
@@ -44,6 +47,7 @@ class DynamicsConfig:
     camera: bool = False
     margin: Annotated[int, Field(ge=16, le=256)] = 16  # pixels of map on each side of the screen
     compositor: bool = False
+    painter: PainterConfig | None = None
     rewards: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)] = (
         0.0,
     )
@@ -59,6 +63,7 @@ class State(NamedTuple):
     frame_N3HW: Tensor  # the last one, in [-1, 1]
     map_N4HW: Tensor  # the scenery on and around the screen, and 1 where it is known; it wraps
     position_N2: Tensor  # of the screen's corner on the map
+    canvas_NCHW: Tensor  # the painter's
 
 
 class Prediction(NamedTuple):
@@ -77,7 +82,7 @@ def step(
 ) -> tuple[State, Tensor, Tensor, Tensor]:
     """The next state, its frame [N, 3, H, W], the reward [N], and whether the episode ended [N].
 
-    `noise` is Gumbel noise times the temperature.
+    `noise` is what `Dynamics.noise` draws.
     """
     shift = torch.zeros_like(state.position_N2)
     if dynamics.camera:
@@ -96,21 +101,30 @@ def advance(
     action_N: Tensor,
     shift_N2: Tensor,
     noise_NLDHW: Tensor,
-    true_NDHW: Tensor | None = None,
+    truth: "Truth | None" = None,
 ) -> tuple[State, Prediction]:
-    """The step, once the shift is known. Training gives it the true shift, and the true digits,
-    which only choose among the futures.
+    """The step, once the shift is known. Training gives it the true shift, and the truth: its
+    digits only choose among the futures, and its frame stands in for what the painter would invent.
     """
+    levels = tokenizer.fsq.levels
+    noise_NLDHW, normal = noise_NLDHW[:, :levels], noise_NLDHW[:, levels:].flatten(1)
     actions, shifts = (
         torch.cat([past, new[:, None]], dim=1)
         for past, new in ((state.actions_NT, action_N), (state.shifts_NT2, shift_N2))
     )
     frame, scenery, position = state.frame_N3HW, state.map_N4HW, state.position_N2
     moved, moved_values, known = frame, state.values_NTDHW[:, -1], torch.ones_like(frame[:, :1])
+    canvas, clear = state.canvas_NCHW, dynamics.clear(frame)
     if dynamics.camera:
         with torch.no_grad():
+            if not dynamics.painter:
+                unseen = shifted(frame, shift_N2)
+            elif truth:
+                unseen = truth.frame_N3HW
+            else:
+                canvas, unseen = _invent(dynamics.painter, tokenizer, state, shift_N2, normal)
             scenery, position = scroll_map(scenery, position, shift_N2, dynamics.config.margin)
-            moved, known = read_map(scenery, position, shifted(frame, shift_N2))
+            moved, known = read_map(scenery, position, unseen.where(clear > 0, frame))
             moved_values = tokenizer.encode(moved)
 
     features, reward, end, futures = dynamics(
@@ -119,14 +133,15 @@ def advance(
     logits_of = functools.partial(
         dynamics.logits, features, state.values_NTDHW[:, -1], moved_values
     )
-    if true_NDHW is None:  # the first few noises serve twice
+    if not (truth and dynamics.futures):  # the first few noises serve twice
         future = (
             futures + FUTURE_TEMPERATURE * noise_NLDHW.flatten(1)[:, : futures.shape[1]]
         ).argmax(dim=1)
     else:
         with torch.no_grad():
             every = torch.arange(futures.shape[1], device=futures.device).expand_as(futures)
-            future = _surprise(logits_of(every), true_NDHW).flatten(2).sum(dim=2).argmin(dim=1)
+            surprise = _surprise(logits_of(every), truth.digits_NDHW)
+            future = surprise.flatten(2).sum(dim=2).argmin(dim=1)
     prediction = Prediction(logits_of(future[:, None])[:, 0], reward, end, futures, future)
     values = tokenizer.fsq.values((prediction.digits_NLDHW + noise_NLDHW).max(dim=1).indices)
 
@@ -142,29 +157,39 @@ def advance(
             frame = frame.where(source == KEEP, moved.where(source == MOVE, candidates[:, DRAW]))
             values = tokenizer.encode(frame)
             if dynamics.camera:
-                scenery = write_map(scenery, position, frame, source == DRAW)
+                scenery = write_map(scenery, position, frame, source == DRAW, clear)
     history = torch.cat([state.values_NTDHW[:, 1:], values[:, None]], dim=1)
-    return State(history, actions[:, 1:], shifts[:, 1:], frame, scenery, position), prediction
+    state = State(history, actions[:, 1:], shifts[:, 1:], frame, scenery, position, canvas)
+    return state, prediction
+
+
+def _invent(
+    painter: Painter, tokenizer: Tokenizer, state: State, shift_N2: Tensor, normal_NK: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The canvas after the shift and one more pass, and its picture of the screen."""
+    before, after = state.position_N2, state.position_N2 - shift_N2
+    canvas = scroll_canvas(state.canvas_NCHW, before / QUARTERS, after / QUARTERS)
+    canvas, values = painter.paint(canvas, after / QUARTERS, normal_NK)
+    picture = shifted(tokenizer.decode(values), -(after % (PATCH * QUARTERS)))
+    return canvas, F.pad(picture, (-RIM * PATCH,) * 4)
 
 
 def first_state(
-    config: DynamicsConfig,
+    dynamics: "Dynamics",
     values_NTDHW: Tensor,
     actions_NT: Tensor,
     shifts_NT2: Tensor,
     frame_N3HW: Tensor,
 ) -> State:
-    """From a real context: its tokens, what lay between them, and its last frame."""
+    """From a real context: its tokens, what lay between them, and its last frame. The canvas is
+    left to `Painter.begin`, as training needs none.
+    """
+    config = dynamics.config
     frame = frame_N3HW if config.compositor else frame_N3HW[..., :1, :1]
-    scenery = F.pad(frame, (0, 0, 0, 0, 0, 1), value=1)
+    scenery = F.pad(frame, (0, 0, 0, 0, 0, 1), value=1) * dynamics.clear(frame)
     scenery = F.pad(scenery, (0, 2 * config.margin) * 2) if config.camera else scenery[..., :1, :1]
-    position = torch.zeros_like(shifts_NT2[:, 0])
-    return State(values_NTDHW, actions_NT, shifts_NT2, frame, scenery, position)
-
-
-def gumbel_noise(rng: np.random.Generator, shape: tuple[int, ...], temperature: float) -> Tensor:
-    """From numpy's generator, so that a seed gives the same noise on every device."""
-    return torch.from_numpy(-temperature * np.log(rng.standard_exponential(shape, "f") + 1e-20))
+    position, canvas = torch.zeros_like(shifts_NT2[:, 0]), torch.zeros_like(frame[:, :1, :1, :1])
+    return State(values_NTDHW, actions_NT, shifts_NT2, frame, scenery, position, canvas)
 
 
 # The loss
@@ -219,7 +244,7 @@ def _source_loss(logits_N3HW: Tensor, candidates_NS3HW: Tensor, truth: Truth) ->
 
 
 class Dynamics(nn.Module):
-    """The U-Net, with its heads. The camera and the compositor hang on it, where there are any."""
+    """The U-Net, with its heads. The other parts hang on it, where there are any."""
 
     def __init__(self, config: DynamicsConfig, fsq: FSQ, actions: int) -> None:
         super().__init__()
@@ -245,6 +270,28 @@ class Dynamics(nn.Module):
         )
         self.camera = Camera(fsq, actions, context) if config.camera else None
         self.compositor = Compositor(fine) if config.compositor else None
+        self.painter = Painter(config.painter, fsq) if config.painter else None
+
+    def noise(self, rng: np.random.Generator, state: State, temperature: float) -> Tensor:
+        """For a step from `state`, [N, L + more, D, H, W]: Gumbel noise times the temperature for
+        each level, and for a painter more planes of standard normal noise.
+
+        It is from numpy's generator, so that a seed gives the same noise on every device.
+        """
+        count, _, *grid = state.values_NTDHW.shape
+        waits = rng.standard_exponential((count, self.fsq.levels, *grid), "f")
+        more = math.ceil(normals_needed(*grid) / math.prod(grid)) if self.painter else 0
+        planes = (
+            -temperature * np.log(waits + 1e-20),
+            rng.standard_normal((count, more, *grid), "f"),
+        )
+        return torch.from_numpy(np.concatenate(planes, axis=1))
+
+    def clear(self, frame_N3HW: Tensor) -> Tensor:
+        """[1, 1, H, W]: 1 where the screen shows scenery, and 0 under the painter's overlay."""
+        if self.painter:
+            return 1 - self.painter.overlay_for(*frame_N3HW.shape[2:])
+        return torch.ones_like(frame_N3HW[:1, :1])
 
     def forward(
         self,
@@ -309,9 +356,9 @@ class Block(Residual):
         start_at_zero(self.film)
 
     def forward(self, x_NCHW: Tensor, condition_NC: Tensor) -> Tensor:  # type: ignore[override]
-        normed = x_NCHW * ((x_NCHW * x_NCHW).mean(dim=1, keepdim=True) + 1e-4).rsqrt()
         scale, shift = self.film(condition_NC)[..., None, None].chunk(2, dim=1)
-        return x_NCHW + self.mix(F.silu(torch.addcmul(shift, self.spread(normed), 1 + scale)))
+        middle = torch.addcmul(shift, self.spread(rms_norm(x_NCHW)), 1 + scale)
+        return x_NCHW + self.mix(F.silu(middle))
 
 
 class Controls(nn.Module):
@@ -471,11 +518,15 @@ def read_map(map_N4HW: Tensor, position_N2: Tensor, otherwise: Tensor) -> tuple[
     return picture.where(known, otherwise), known.float()
 
 
-def write_map(map_N4HW: Tensor, position_N2: Tensor, frame: Tensor, drawn_N1HW: Tensor) -> Tensor:
-    """Takes in what was drawn and what is new. Behind a kept pixel, the scenery stays."""
+def write_map(
+    map_N4HW: Tensor, position_N2: Tensor, frame: Tensor, drawn_N1HW: Tensor, clear: Tensor
+) -> Tensor:
+    """Takes in what was drawn and what is new, where the view is `clear`. Behind a kept pixel, the
+    scenery stays.
+    """
     columns, rows = (taps.transpose(1, 2) for taps in _taps(map_N4HW, position_N2, frame))
     layers = torch.cat([frame, torch.ones_like(frame[:, :1]), drawn_N1HW.float()], dim=1)
-    new = _resample(layers, columns, rows)
+    new = _resample(layers * clear, columns, rows)
     cover = new[:, 3:4]
     fresh = (cover > 0.6) & ((new[:, 4:] > 0.3) | (map_N4HW[:, 3:] < 0.5))
     return (new[:, :4] / cover.clamp(min=0.6)).where(fresh, map_N4HW)

@@ -52,7 +52,7 @@ def example_inputs(world: World) -> tuple[Tensor, ...]:
     height, width = world.config.frame_shapes[0]
     context = np.zeros((world.context_length, height, width, 3), np.uint8)
     state = world.start(context, past_actions=[0] * (len(context) - 1)).state
-    noise = torch.zeros(1, world.fsq.levels, *state.values_NTDHW.shape[2:])
+    noise = world.networks.dynamics.noise(np.random.default_rng(0), state, 0)
     parts = (*state, torch.zeros(1, dtype=torch.int64), noise)
     return tuple(part.to(world.device).contiguous().clone() for part in parts)
 

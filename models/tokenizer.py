@@ -81,6 +81,10 @@ class Residual(nn.Module):
         return x_NCHW + self.mix(F.silu(self.spread(x_NCHW)))
 
 
+def rms_norm(x_NCHW: Tensor) -> Tensor:
+    return x_NCHW * ((x_NCHW * x_NCHW).mean(dim=1, keepdim=True) + 1e-4).rsqrt()
+
+
 def start_at_zero(*layers: nn.Module) -> None:
     for parameter in nn.ModuleList(layers).parameters():
         nn.init.zeros_(parameter)
@@ -95,7 +99,7 @@ def hidden_weights(model: nn.Module) -> list[Tensor]:
 class Tokenizer(nn.Module):
     def __init__(self, config: TokenizerConfig) -> None:
         super().__init__()
-        self.fsq = FSQ(config.digits, config.levels)
+        self.fsq, self._wide = FSQ(config.digits, config.levels), config.wide
         width, patch_values = config.width, 3 * PATCH**2
         self.encoder = nn.Sequential(
             nn.Conv2d(3, width, PATCH, stride=PATCH),
@@ -135,6 +139,8 @@ class Tokenizer(nn.Module):
         # The root keeps busy frames from drowning out plain ones; the log keeps the gradient's
         # size steady while the error falls a thousandfold.
         loss = (error_N + 1e-6).sqrt().mean().log()
-        # The fourth power is all about the few worst pixels: a ball as it meets a paddle.
-        loss = loss + (squared.square().mean() + 1e-12).log() / 4
+        # The fourth power is all about the few worst pixels: a ball as it meets a paddle. Tokens
+        # for any game have no bits to spare for that.
+        if not self._wide:
+            loss = loss + (squared.square().mean() + 1e-12).log() / 4
         return loss, {"psnr": 10 * (4 / (error_N.mean() + 1e-10)).log10()}

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from models.actions import Action, KeyReader, action_indices, assign_keys, nearest_code
 from models.config import WorldConfig, check_temperature
-from models.dynamics import DRAW, KEEP, Dynamics, State, advance, first_state, gumbel_noise, step
+from models.dynamics import DRAW, KEEP, Dynamics, State, advance, first_state, step
 from models.motion import camera_shifts, measure_motion
+from models.painter import FIRST_PASSES, normals_needed
 from models.tokenizer import PATCH, Tokenizer
 from utils.devices import autocast, choose_device
 from utils.errors import WorldletError, printable, whole_number
@@ -126,8 +127,8 @@ class Dream:
         return chosen.masked_fill((chosen == DRAW) & (made.known_N1HW[:, 0] == 0), ADDED)
 
     def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
-        networks, (count, _, *grid) = self.world.networks, self.state.values_NTDHW.shape
-        noise = gumbel_noise(self._rng, (count, self.world.fsq.levels, *grid), temperature)
+        networks = self.world.networks
+        noise = networks.dynamics.noise(self._rng, self.state, temperature)
         self._last = self.state, action_N, noise.to(action_N.device)
         self.state, pixels, reward, end = step(networks.dynamics, networks.tokenizer, *self._last)
         self._rewards, self._ends = reward.cpu().numpy(), end.cpu().numpy()
@@ -305,12 +306,17 @@ class World:
         return np.stack([dream.step(each, temperature=temperature) for each in steps.T], axis=-4)
 
     def _dream(self, clips: np.ndarray, actions: np.ndarray, seed: int, batched: bool) -> Dream:
-        config, shifts = self.config.dynamics, np.zeros((*actions.shape, 2), np.int64)
-        if config.camera:
+        dynamics, shifts = self.networks.dynamics, np.zeros((*actions.shape, 2), np.int64)
+        if dynamics.camera:
             shifts = camera_shifts(np.stack([self.motions(clip) for clip in clips]))
         values = self.fsq.values(self._tensor(self.encode_digits(clips)))
         last = to_floats(clips[:, -1], self.device)
-        state = first_state(config, values, self._tensor(actions), self._tensor(shifts), last)
+        state = first_state(dynamics, values, self._tensor(actions), self._tensor(shifts), last)
+        if dynamics.painter:
+            shape = FIRST_PASSES, len(clips), normals_needed(*values.shape[2:])
+            normal = self._tensor(np.random.default_rng([seed, 1]).standard_normal(shape, "f"))
+            with autocast(self.device):
+                state = state._replace(canvas_NCHW=dynamics.painter.begin(values[:, -1], normal))
         return Dream(self, state, seed=seed, batched=batched)
 
     @torch.inference_mode()

@@ -17,7 +17,7 @@ from evaluation.heldout import knows_game
 from models.actions import Code, general_codes, nearest_code
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
 from models.dynamics import MOST_REWARDS, DynamicsConfig, State, first_state
-from models.motion import VISIBLE, Lane, measure_motion
+from models.motion import VISIBLE, Lane, camera_shifts, measure_motion
 from models.tokenizer import PATCH
 from models.world import World
 from training.actions import camera_moves, find_lane, learn_codes
@@ -192,23 +192,24 @@ class Transitions(NamedTuple):
     frames: Tensor  # uint8 [F, H, W, 3]; one pixel each if the world keeps none
     actions: Tensor
     motions: Tensor  # [F, 3], as measured
+    shifts: Tensor  # [F, 2], of the camera
     rewards: Tensor  # indices into the config's rewards
     ends: Tensor  # if so, the frame is only a stand-in
     weights: Tensor  # how often to draw the step; 0 within a piece's first context
     origins: Tensor  # [F, 2]: which footage, and which of its frames
 
-    def shifts(self, at: Tensor) -> Tensor:
-        motions = self.motions[at]
-        return motions[..., :2] * motions[..., 2:]
-
     def state_before(self, at_N: Tensor, world: World) -> State:
         """The real context of these steps."""
         config = world.config.dynamics
         window = at_N[:, None] + torch.arange(-config.context, 0, device=at_N.device)
-        values, shifts = world.fsq.values(self.digits[window]), self.shifts(window[:, 1:])
+        values, shifts = world.fsq.values(self.digits[window]), self.shifts[window[:, 1:]]
         frame = to_floats(self.frames[at_N - 1])
         return first_state(
-            config, values, self.actions[window[:, 1:]], shifts * config.camera, frame
+            world.networks.dynamics,
+            values,
+            self.actions[window[:, 1:]],
+            shifts,
+            frame,
         )
 
 
@@ -228,7 +229,8 @@ def encode(world: World, data: TrainingSet, source: int, piece: range) -> Transi
     classes = np.abs(rewards[:, None] - config.rewards).argmin(axis=1)
     weights = (np.arange(1, len(frames)) >= config.context).astype(np.float32)
     actions = np.array([world.actions.index(name) for name in names])[chosen]
-    steps = (np.insert(each, 0, 0, axis=0) for each in (actions, motions, classes, ends, weights))
+    columns = actions, motions, camera_shifts(motions) * config.camera, classes, ends, weights
+    steps = (np.insert(each, 0, 0, axis=0) for each in columns)
     origins = np.c_[np.full(len(indices), source), indices]
     kept = frames if config.compositor else frames[:, :1, :1].copy()
     return Transitions(*map(torch.from_numpy, (world.encode_digits(frames), kept, *steps, origins)))

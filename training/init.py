@@ -13,6 +13,7 @@ from models.dynamics import DynamicsConfig
 from models.world import World
 from training.data import TrainingSet, frame_shape
 from training.settings import SIZES, Settings
+from utils.errors import WorldletError
 from utils.frames import psnr, resize_frames
 
 STARTS = 6
@@ -36,12 +37,15 @@ def first_world(
     tokenizer = start.config.tokenizer if start else size.tokenizer
     if settings.general and not start:
         tokenizer = dataclasses.replace(tokenizer, digits=16, levels=8)
-    elif local_tokens and not (start or data.camera):  # they stay put with the picture
+    elif local_tokens and not start and (settings.painter or not data.camera):  # they stay put
         tokenizer = dataclasses.replace(tokenizer, encoder_kernel=1)
     dynamics = dataclasses.replace(size.dynamics, context=data.context)
     if start and start.format_version == WorldConfig.format_version and not settings.model:
         dynamics = dataclasses.replace(start.config.dynamics, context=data.context)
     dynamics = dataclasses.replace(dynamics, futures=settings.futures or dynamics.futures)
+    if settings.painter and not data.camera:
+        raise WorldletError("The camera of this footage never moves, so it needs no --painter.")
+    painter = dynamics.painter or (size.painter if settings.painter else None)
     rewards, ends = data.possible_outcomes()
     config = WorldConfig(
         actions=tuple(dict.fromkeys(name for names in (*keys, data.codes) for name in names)),
@@ -59,7 +63,12 @@ def first_world(
         else settings.temperature,
         tokenizer=tokenizer,
         dynamics=dataclasses.replace(
-            dynamics, camera=data.camera, compositor=True, rewards=rewards, ends=ends
+            dynamics,
+            camera=data.camera,
+            compositor=True,
+            painter=painter if data.camera else None,
+            rewards=rewards,
+            ends=ends,
         ),
         starts=STARTS,
         trained_on=tuple(dict.fromkeys([*sources, *(start.config.trained_on if start else ())])),

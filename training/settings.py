@@ -6,33 +6,43 @@ from typing import NamedTuple
 
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
 from models.dynamics import DynamicsConfig
+from models.painter import PainterConfig
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
 
 DEFAULT_MINUTES = 5.0
 STAGES = ("tokenizer", "dynamics")  # that can be trained alone; the actions go with the dynamics
 LR = 0.01  # Muon's. AdamW gets a fifth.
-BATCHES = {"tokenizer": 16, "actions": 64, "dynamics": 24}  # for each process, on a CPU
+BATCHES = {
+    "tokenizer": 16,
+    "actions": 64,
+    "painter": 16,
+    "dynamics": 24,
+}  # for each process, on a CPU
 GPU_BATCH_FACTOR = 8
 
 
 class Size(NamedTuple):
     tokenizer: TokenizerConfig
     dynamics: DynamicsConfig
+    painter: PainterConfig
 
 
-SIZES = {  # about 1, 5 and 25 million parameters
+SIZES = {  # about 1, 5 and 25 million parameters, without a painter
     "small": Size(
         TokenizerConfig(width=64, encoder_blocks=2, decoder_blocks=4),
         DynamicsConfig(width=48, coarse_width=80, blocks=2, futures=6),
+        PainterConfig(width=48, coarse_width=96, blocks=2),
     ),
     "medium": Size(
         TokenizerConfig(width=96, encoder_blocks=3, decoder_blocks=6),
         DynamicsConfig(width=112, coarse_width=176, blocks=4, futures=8),
+        PainterConfig(width=96, coarse_width=176, blocks=4),
     ),
     "large": Size(
         TokenizerConfig(width=160, encoder_blocks=4, decoder_blocks=8),
         DynamicsConfig(width=224, coarse_width=352, blocks=6, futures=12),
+        PainterConfig(width=192, coarse_width=352, blocks=6),
     ),
 }
 
@@ -41,6 +51,7 @@ class Steps(NamedTuple):
     tokenizer: int
     actions: int
     dynamics: int
+    painter: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,7 @@ class Settings:
     model: str | None = None
     context: int | None = None
     futures: int | None = None
+    painter: bool = False  # adds one
     temperature: float | None = None
     stage: str | None = None
     lr: float | None = None
@@ -70,7 +82,7 @@ class Settings:
         if self.steps is None and self.minutes is None:
             object.__setattr__(self, "minutes", DEFAULT_MINUTES)
         if isinstance(self.steps, int):
-            whole_number("steps", self.steps, len(Steps._fields))
+            whole_number("steps", self.steps, 3)  # one for each stage; a painter's come on top
         positive = [("minutes", self.minutes), ("fps", self.fps), ("lr", self.lr)]
         for name, value in (*positive, *(("A ratio", ratio) for ratio in self.ratios or ())):
             if value is not None and not 0 < value < math.inf:
@@ -107,5 +119,5 @@ class Settings:
         if self.stage == "tokenizer":
             return Steps(self.steps, 0, 0)
         if self.stage == "dynamics":
-            return Steps(0, quarter, self.steps - quarter)
-        return Steps(self.steps - 2 * quarter, quarter, quarter)
+            return Steps(0, quarter, self.steps - quarter, quarter)
+        return Steps(self.steps - 2 * quarter, quarter, quarter, quarter)

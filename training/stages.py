@@ -73,7 +73,7 @@ def actions_stage(world: World, groups: Sequence[Transitions], batch_size: int) 
         logs: dict[str, Tensor] = {}
         if camera:
             state = steps.state_before(at, world)
-            losses.append(camera.loss(state, steps.actions[at], steps.shifts(at)))
+            losses.append(camera.loss(state, steps.actions[at], steps.shifts[at]))
         if reader:
             pair = torch.stack([at - 1, at], dim=1)
             values = world.fsq.values(steps.digits[pair])
@@ -92,7 +92,7 @@ def count_shifts(world: World, groups: Sequence[Transitions], ranks: Distributed
         counts = torch.zeros(len(world.actions) * 2 * BINS, device=world.device)
         for steps in groups:
             at = steps.weights.nonzero()[:, 0]
-            bins = steps.shifts(at) + BINS // 2 + torch.tensor([0, BINS]).to(at.device)
+            bins = steps.shifts[at] + BINS // 2 + torch.tensor([0, BINS]).to(at.device)
             cells = steps.actions[at, None] * 2 * BINS + bins
             counts += cells.flatten().bincount(minlength=len(counts))
         logits = (ranks.share(counts.cpu()) + 0.02).log()
@@ -107,7 +107,7 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
         return pools[rng.choice(len(pools), p=shares)](rng)
 
     parts = world.networks.dynamics.named_children()
-    model = nn.ModuleDict({name: part for name, part in parts if name != "camera"})
+    model = nn.ModuleDict({name: part for name, part in parts if name not in ("camera", "painter")})
     return Stage("dynamics", model, hidden_weights(model), loss, state=pools)
 
 
@@ -163,13 +163,13 @@ class Pool(nn.Module):
             )
         )
 
-        digits, shift = steps.digits[at].long(), steps.shifts(at) * world.config.dynamics.camera
+        digits, shift = steps.digits[at].long(), steps.shifts[at]
         noise = _uniform(rng, device, count, world.fsq.levels, *digits.shape[1:])
         noise = -world.config.temperature * (-(noise + 1e-20).log()).log()
-        state, prediction = dynamics.advance(
-            networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise, digits
-        )
         truth = Truth(digits, to_floats(steps.frames[at]), steps.rewards[at], steps.ends[at])
+        state, prediction = dynamics.advance(
+            networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise, truth
+        )
         loss_N = dynamics.loss(prediction, truth, steps.digits[at - 1])
 
         with torch.no_grad():

@@ -1,4 +1,4 @@
-"""A training run, top to bottom: the tokenizer, the encoding, the actions, the dynamics."""
+"""A training run, top to bottom: tokenizer, encoding, actions, painter, dynamics."""
 
 import contextlib
 import dataclasses
@@ -16,6 +16,7 @@ from training.distributed import Distributed
 from training.folder import RunFolder
 from training.init import drop_compositor, needs_compositor
 from training.loop import Budget, Stage, fit
+from training.painter import count_overlay, painter_stage, settle_shifts
 from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, Settings
 from training.stages import actions_stage, count_shifts, dynamics_stage, tokenizer_stage
 from training.watch import Say, Watcher
@@ -73,9 +74,16 @@ class Run:
                 drop_compositor(world)
             if settings.stage != "tokenizer":
                 groups = self._encode(world, data)
+                if painter := world.networks.dynamics.painter:
+                    count_overlay(painter, groups[0], ranks)
+                    for steps in groups:
+                        settle_shifts(painter, steps)
                 count_shifts(world, groups, ranks)
                 if actions := actions_stage(world, groups, self._batch_size("actions")):
                     self._fit(actions)
+                if painter:
+                    seed = settings.seed, ranks.rank
+                    self._fit(painter_stage(world, groups, self._batch_size("painter"), seed))
                 self._fit(dynamics_stage(world, groups, self._batch_size("dynamics")))
         ranks.assert_equal(weights_checksum(world.networks))
         world.networks.half().float()
@@ -149,6 +157,7 @@ class Run:
             # A GPU measures motion no faster.
             "encoding": 0.16 if self._ranks.device.type == "cuda" else 0.08,
             "actions": np.interp(worth, (300, 1800), (0.1, 0.02)),
+            "painter": np.interp(worth, (300, 1800), (0.12, 0.33)),
         }
         if settings.stage == "dynamics":
             shares["tokenizer"] = 0

@@ -140,7 +140,9 @@ class Controls:
         tab.select(None, [self.opened_by, self._shown], self.opened_by, js=script, **EVENT)
         inputs, options = [self.opened_by, *self.inputs], {"show_progress_on": outputs[0], **EVENT}
         offered = self.offering(self.opened_by.change, quietly=True)
-        self._noting(offered.then(self._on_opening, inputs, self._outputs, **options).then)
+        opened = offered.then(self._on_opening, inputs, self._outputs, **options)
+        # An offer for the first settings may have been answered after the one for a link's.
+        self._noting(self.offering(opened.then, quietly=True).then)
         self._noting(tab.select)
 
     def from_address(self, address: Mapping[str, str]) -> Updates:

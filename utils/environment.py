@@ -43,21 +43,23 @@ def episodes(environment: Environment, most_frames: int) -> Generator[Step, int,
 
 def held_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
     """Random actions, each held for a few frames, as a person would."""
-    rng = np.random.default_rng(seed)
-    chances = np.divide(weights, sum(weights))
-    while True:
-        action = int(rng.choice(len(chances), p=chances))
-        yield from [action] * int(rng.integers(2, 9))
+    return _random_keys(weights, seed, lambda rng: int(rng.integers(2, 9)))
 
 
 def tapped_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
     """Random actions, most of them tapped and a few held long: for a game of unknown pace, where
     every held key might park the player at a wall.
     """
+    return _random_keys(weights, seed, lambda rng: min(rng.zipf(2.3), 16))
+
+
+def _random_keys(
+    weights: Sequence[float], seed: int, hold: Callable[[np.random.Generator], int]
+) -> Iterator[int]:
     rng = np.random.default_rng(seed)
     chances = np.divide(weights, sum(weights))
     while True:
-        yield from [int(rng.choice(len(chances), p=chances))] * min(rng.zipf(2.3), 16)
+        yield from [int(rng.choice(len(chances), p=chances))] * hold(rng)
 
 
 def sloppy(best: Callable[[], int], weights: Sequence[float], seed: int) -> Driver:

@@ -33,7 +33,6 @@ class Recipe(NamedTuple):
     futures: int | None = None
 
 
-ARCADE_FRAMES = 48_000
 RECIPES = {
     "paddles": Recipe(
         # Short episodes, as a fresh start has the ball and the paddles where play seldom does.
@@ -55,13 +54,27 @@ RECIPES = {
         futures=1,
     ),
     "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 10_000), 0.3),
-    "coinrun": Recipe([Recording("coinrun", 50_000, 1)], Steps(3200, 2000, 4000), 0.3),
-    "crafter": Recipe([Recording("crafter", 60_000, 1)], Steps(3500, 1500, 4000), 0.3),
+    "coinrun": Recipe(
+        [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
+        Steps(3500, 6000, 4000, 9000),
+        0.1,
+        futures=1,
+    ),
+    "crafter": Recipe(
+        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
+        Steps(3500, 4000, 4000, 9000),
+        0.3,
+    ),
     "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(6000, 1500, 6000), 0.5),
     "base": Recipe(
-        [Recording("arcade", ARCADE_FRAMES, 1, ratio=45)]
+        [
+            Recording("arcade", 20_000, 3, ratio=24),
+            Recording("arcade-scroller", 12_000, 1, ratio=16),
+            Recording("arcade-rooms", 16_000, 1, ratio=14),
+            Recording("arcade-flat", 12_000, 1, ratio=10),
+        ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
-        + [Recording(game, 2000, 2) for game in ("racer", "crafter", "freedoom")],
+        + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
         Steps(10_000, 1500, 1400),
         0.1,
         general=True,
@@ -79,7 +92,7 @@ EMBEDDING_FOOTAGE = [
     Recording("crafter", 60_000, 1),
     Recording("freedoom", 50_000, 1),
     Recording("coinrun", 150_000, 4, ratio=6),  # a level lasts only 120 frames or so
-    Recording("arcade", ARCADE_FRAMES, 1, ratio=1.5),
+    Recording("arcade", 48_000, 1, ratio=1.5),
 ]
 
 
@@ -106,6 +119,7 @@ def retrain(
         general=recipe.general,
         temperature=recipe.temperature,
         futures=recipe.futures,
+        painter=recipe.steps.painter > 0,
     )
     paths, command = (
         _recorded(recipe.recordings, out, report),

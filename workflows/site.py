@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from datasets.catalog import DEFAULT_FPS
-from datasets.simulators.bricks import Bricks
-from datasets.simulators.paddles import Paddles
-from datasets.simulators.racer import Racer
+from datasets.simulators import OUR_GAMES
 from evaluation.probes import can_probe
 from models.export import STATE, check_exportable, export_onnx, export_policy
 from models.policy import HIDDEN, shipped_policy
@@ -20,12 +18,6 @@ from utils.files import ASSETS, replacing
 PLAYER, RUNTIME = ASSETS / "player", ASSETS / "runtime"
 FASTEST, SLOWEST = 30, 2  # frames a second
 _REAL_STARTS = 12
-# The player has a copy of each, in JavaScript.
-_IN_BROWSER: dict[str, type[Paddles | Bricks | Racer]] = {
-    "paddles": Paddles,
-    "bricks": Bricks,
-    "racer": Racer,
-}
 
 Files = dict[str, bytes]  # by their paths
 
@@ -41,10 +33,10 @@ def world_files(world: World, name: str) -> Files:
         return {"type": array.dtype.name, "shape": array.shape} | place
 
     trained_on = (source.game for source in world.config.trained_on)
-    game = next((name for name in trained_on if name in _IN_BROWSER and can_probe(world, name)), "")
+    game = next((name for name in trained_on if name in OUR_GAMES and can_probe(world, name)), "")
     starts, idle = [], [0] * (world.context_length - 1)
     for number in range(_REAL_STARTS if game else len(world.starts)):
-        real = _IN_BROWSER[game](number) if game else None
+        real = OUR_GAMES[game](number) if game else None
         clip = (
             np.stack([real.reset(), *(real.step(0).frame for _ in idle)])
             if real
@@ -67,7 +59,8 @@ def world_files(world: World, name: str) -> Files:
         "temperature": world.config.temperature,
         "general": world.config.general,
         "scored": any(world.config.dynamics.rewards),
-        "noise": [1, world.fsq.levels, *state.values_NTDHW.shape[2:]],
+        "noise": world.networks.dynamics.noise(np.random.default_rng(0), state, 0).shape,
+        "levels": world.fsq.levels,
         "starts": starts,
     }
     if real:

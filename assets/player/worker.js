@@ -11,6 +11,7 @@ let state, picture, pilots;
 
 const single = (action) => new ort.Tensor("int64", BigInt64Array.of(BigInt(action)), [1]);
 const gumbel = () => -Math.log(-Math.log(Math.random() || 1e-20));
+const normal = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
 
 function unpack(parts) {
   const tensors = Object.entries(parts).map(([name, { type, shape, from, to }]) => [
@@ -50,7 +51,8 @@ const orders = {
     action ??= await fly(0, picture.data);
     if (!noise) {
       noise = new Float32Array(world.noise.reduce((one, other) => one * other));
-      for (let at = 0; at < noise.length; at++) noise[at] = temperature * gumbel();
+      const gumbels = (noise.length / world.noise[1]) * world.levels; // the rest is a painter's
+      for (let at = 0; at < noise.length; at++) noise[at] = at < gumbels ? temperature * gumbel() : normal();
     }
     const inputs = { ...state, action: single(action), noise: new ort.Tensor("float32", noise, world.noise) };
     const out = await step.run(inputs);

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from datasets.simulators import scenes
 from datasets.simulators.arcade import Arcade
 from datasets.simulators.bricks import Bricks
 from datasets.simulators.crafter import Crafter
@@ -13,6 +14,12 @@ from datasets.simulators.procgen import Procgen
 from datasets.simulators.racer import Racer
 from utils.environment import Environment
 
+# They need nothing installed, and the browser's player has a copy of each.
+OUR_GAMES: dict[str, type[Paddles | Bricks | Racer]] = {
+    "paddles": Paddles,
+    "bricks": Bricks,
+    "racer": Racer,
+}
 # Procgen's sixteenth game, jumper, is left out: it tests `base` on a game that it never saw.
 _PROCGEN = [
     "bigfish",
@@ -41,25 +48,37 @@ class Simulator(NamedTuple):
     script: Callable[[Any], int] | None = None  # a good action, from the game's own state
 
 
-SIMULATORS = {
-    "paddles": Simulator(Paddles, 500, (1, 1, 1), script=Paddles.chase),
-    "bricks": Simulator(Bricks, 1000, (1, 1, 1), script=Bricks.chase),
-    "bricks-midgame": Simulator(
-        functools.partial(Bricks, midgame=True), 40, (1, 1, 1), script=Bricks.chase
-    ),
-    "racer": Simulator(Racer, 500, (1, 1, 1), script=Racer.chase),
-    "coinrun": Simulator(functools.partial(Procgen, "coinrun"), 300, (2, 2, 5, 1, 1, 3)),
-    "crafter": Simulator(Crafter, 300, (1, 2, 2, 2, 2, 1), fps=10),
-    "freedoom": Simulator(Freedoom, 500, (1, 2, 2, 3, 1.5, 1.5, 1.5)),
-    "arcade": Simulator(Arcade, 300, (3, 3, 4, 1, 1, 0.5, 0.5, 0.5, 0.5)),
-} | {
-    f"procgen-{game}": Simulator(
-        functools.partial(Procgen, game, backgrounds=True, size=64),
-        25,
-        (1,) * (6 if game == "coinrun" else 7),
-    )
-    for game in _PROCGEN
-}
+_ARCADE_KEYS = (3, 3, 4, 1, 1, 0.5, 0.5, 0.5, 0.5)
+SIMULATORS = (
+    {
+        "paddles": Simulator(Paddles, 500, (1, 1, 1), script=Paddles.chase),
+        "bricks": Simulator(Bricks, 1000, (1, 1, 1), script=Bricks.chase),
+        "bricks-midgame": Simulator(
+            functools.partial(Bricks, midgame=True), 40, (1, 1, 1), script=Bricks.chase
+        ),
+        "racer": Simulator(Racer, 500, (1, 1, 1), script=Racer.chase),
+        "coinrun": Simulator(
+            functools.partial(Procgen, "coinrun"), 300, (2, 2, 5, 1, 1, 3), script=Procgen.run
+        ),
+        "crafter": Simulator(Crafter, 300, (1, 2, 2, 2, 2, 1), fps=10, script=Crafter.forage),
+        "freedoom": Simulator(Freedoom, 500, (1, 2, 2, 3, 1.5, 1.5, 1.5)),
+        "arcade": Simulator(Arcade, 300, _ARCADE_KEYS),
+    }
+    | {
+        f"arcade-{kind.__name__}": Simulator(
+            functools.partial(Arcade, kind=kind), 300, _ARCADE_KEYS
+        )
+        for kind in (scenes.scroller, scenes.rooms, scenes.flat)
+    }
+    | {
+        f"procgen-{game}": Simulator(
+            functools.partial(Procgen, game, backgrounds=True, size=64),
+            25,
+            (1,) * (6 if game == "coinrun" else 7),
+        )
+        for game in _PROCGEN
+    }
+)
 SIMULATORS["jumper"] = Simulator(
     functools.partial(Procgen, "jumper", backgrounds=True, size=64), 300, (1, 2, 2, 1, 0, 3, 3)
 )

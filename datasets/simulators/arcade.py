@@ -3,14 +3,15 @@
 No rules and no score. It exists to show the `base` world how game pictures look and move.
 """
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
-from datasets.simulators.pixel_art import backdrop, hud, level, paste, sprite
+from datasets.simulators.pixel_art import paste
+from datasets.simulators.scenes import START, Scene, eight_bit
 from utils.environment import Step
 
-SCREEN = 256  # drawn at a console's size, then shrunk like any other footage
-LEVEL = 768
 EPISODE_FRAMES = 32
 HEADINGS = {
     "none": (0, 0),
@@ -28,28 +29,26 @@ HEADINGS = {
 class Arcade:
     actions = tuple(HEADINGS)
 
-    def __init__(self, seed: int, *, size: int = 64) -> None:
+    def __init__(
+        self, seed: int, *, size: int = 64, kind: Callable[[np.random.Generator], Scene] = eight_bit
+    ) -> None:
         self._rng = np.random.default_rng(seed)
-        self._size = size
+        self._size, self._kind = size, kind
 
     def reset(self) -> np.ndarray:
         rng = self._rng
         self._age = 0
         # Along an axis that the camera does not follow, the player crosses the screen instead.
-        self._follows = rng.choice([(1, 0), (1, 1), (0, 1), (0, 0)], p=[0.4, 0.25, 0.05, 0.3])
-        self._camera = np.full(2, (LEVEL - SCREEN) / 2)
-        side_on = not self._follows[1] and rng.random() < 0.7
-        ground = int(self._camera[1] + rng.integers(180, 236)) if side_on else None
-        self._backdrop, self._level = backdrop(rng, LEVEL), level(rng, LEVEL, ground=ground)
-        self._hud = hud(rng, SCREEN)
-        self._parallax = 1 if rng.random() < 0.65 else rng.uniform(0, 0.6)
+        scene = self._scene = self._kind(rng)
+        self._follows, self._screen = scene.follows, np.array(scene.hud.shape[1::-1])
+        self._camera = np.full(2, float(START))
         self._top_speed = np.exp(rng.uniform(np.log(2), np.log(36 if self._follows.any() else 12)))
         self._grip = rng.choice([0.15, 0.4, 1])
         self._velocity = rng.choice([-1, 0, 1]) * self._top_speed * np.array([1.0, 0])
         count = 1 + int(rng.integers(6))  # the player comes first
-        self._sprites = [sprite(rng, *rng.integers(10, 34, 2)) for _ in range(count)]
-        self._places = self._camera + rng.uniform(0, SCREEN, (count, 2))
-        self._places[0] = self._camera + rng.uniform(70, 180, 2)
+        self._sprites = [scene.figure() for _ in range(count)]
+        self._places = self._camera + rng.uniform(0, self._screen, (count, 2))
+        self._places[0] = self._camera + rng.uniform(70, self._screen - 76)
         self._drifts = rng.normal(0, 2, (count, 2)) * (rng.random((count, 2)) < 0.5)
         return self._draw()
 
@@ -62,23 +61,26 @@ class Arcade:
         self._drifts[0] = np.where(self._follows, self._velocity, self._velocity.clip(-10, 10))
         self._places += self._drifts
         self._camera += self._velocity * self._follows
-        self._places[0] = self._places[0].clip(self._camera + 8, self._camera + SCREEN - 40)
+        self._places[0] = self._places[0].clip(self._camera + 8, self._camera + self._screen - 40)
         return Step(self._draw())
 
     def _draw(self) -> np.ndarray:
-        start = (LEVEL - SCREEN) / 2
-        screen = _view(self._backdrop, start + (self._camera - start) * self._parallax)
-        paste(screen, _view(self._level, self._camera), 0, 0)
+        screen, *nearer = (
+            _view(layer, START + (self._camera - START) * speed, self._screen)
+            for layer, speed in self._scene.layers
+        )
+        for layer in nearer:
+            paste(screen, layer, 0, 0)
         for picture, place, drift in zip(self._sprites, self._places, self._drifts, strict=True):
             walking = np.abs(drift).max() > 1 and self._age % 4 < 2
             pose = np.ascontiguousarray(picture[:, ::-1]) if walking else picture
             paste(screen, pose, *(place - self._camera))
-        paste(screen, self._hud, 0, 0)
+        paste(screen, self._scene.hud, 0, 0)
         small = cv2.resize(screen, (self._size, self._size), interpolation=cv2.INTER_AREA)
         return np.ascontiguousarray(small[..., :3])
 
 
-def _view(layer: np.ndarray, camera: np.ndarray) -> np.ndarray:
+def _view(layer: np.ndarray, camera: np.ndarray, screen: np.ndarray) -> np.ndarray:
     """What the camera sees of a layer that repeats for ever."""
-    columns, rows = (np.arange(SCREEN) + round(corner) for corner in camera)
+    columns, rows = (np.arange(n) + round(corner) for corner, n in zip(camera, screen, strict=True))
     return layer.take(rows, axis=0, mode="wrap").take(columns, axis=1, mode="wrap")

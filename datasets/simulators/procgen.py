@@ -14,6 +14,7 @@ INSTALL = (
 )
 PLATFORM_KEYS = {"none": 4, "left": 1, "right": 7, "jump": 5, "left-jump": 2, "right-jump": 8}
 ARROW_KEYS = {"none": 4, "left": 1, "right": 7, "up": 5, "down": 3, "up-left": 2, "up-right": 8}
+_STUCK = 0.02  # of the pixels: the player alone
 
 
 class Procgen:
@@ -31,6 +32,7 @@ class Procgen:
         self.actions = tuple(keys)
         self._codes = list(keys.values())
         self._size = size
+        self._last, self._stuck = np.zeros(()), False
         self._game = ProcgenGym3Env(
             num=1,
             env_name=game,
@@ -47,6 +49,10 @@ class Procgen:
     def step(self, action: int) -> Step:
         return self._play(self._codes[action])
 
+    def run(self) -> int:
+        """In CoinRun: right, and over whatever has stopped the picture."""
+        return self.actions.index("right-jump" if self._stuck else "right")
+
     def _play(self, code: int) -> Step:
         self._game.act(np.array([code]))
         reward, observation, first = self._game.observe()
@@ -54,4 +60,6 @@ class Procgen:
         if self._size:
             large = self._game.get_info()[0]["rgb"]
             frame = cv2.resize(large, (self._size, self._size), interpolation=cv2.INTER_AREA)
+        self._stuck = (frame != self._last).any(axis=-1).mean() < _STUCK
+        self._last = frame
         return Step(frame, float(reward[0]), bool(first[0]))

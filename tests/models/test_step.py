@@ -1,5 +1,6 @@
 """The step of format 2: pure, batched, exportable."""
 
+import functools
 import json
 import pickle
 
@@ -14,9 +15,9 @@ from models.config import WorldConfig
 from models.dynamics import (
     KEEP,
     State,
+    Truth,
     advance,
     first_state,
-    gumbel_noise,
     read_map,
     scroll_map,
     shifted,
@@ -43,7 +44,7 @@ def world(request):
 def test_a_step_changes_nothing_that_it_is_given_and_keeps_every_shape(world):
     state, networks = world.start(world.starts).state, world.networks
     before = [part.clone() for part in state]
-    noise = gumbel_noise(np.random.default_rng(0), (3, 4, 8, 8, 8), 1)
+    noise = networks.dynamics.noise(np.random.default_rng(0), state, 1)
     with torch.inference_mode():
         once, twice = (
             step(networks.dynamics, networks.tokenizer, state, torch.arange(3), noise)
@@ -71,9 +72,15 @@ def test_a_format_1_dream_forks_too_and_has_no_reward(coinrun_world):
     assert (dream.reward, dream.ended, coinrun_world.format_version) == (0, False, 1)
 
 
+@torch.inference_mode()
 def test_the_dreams_of_a_batch_do_not_touch_each_other(world):
-    together = world.rollout(world.starts, [KEYS[:2], KEYS[2:4], KEYS[4:]], temperature=0)
-    assert psnr(together[1], world.rollout(world.starts[1], KEYS[2:4], temperature=0)) > 50
+    together, networks = world.start(world.starts).state, world.networks
+    alone = State(*(part[1:2] for part in together))
+    for keys in torch.tensor(KEYS).view(2, 3):
+        noise = networks.dynamics.noise(np.random.default_rng(0), together, 0)
+        together, frames, *_ = step(networks.dynamics, networks.tokenizer, together, keys, noise)
+        alone, frame, *_ = step(networks.dynamics, networks.tokenizer, alone, keys[1:2], noise[1:2])
+    assert psnr(to_bytes(frames[1:2]).numpy(), to_bytes(frame).numpy()) > 50
 
 
 def test_any_multiple_of_the_patch_steps_on_any_device(world):
@@ -91,7 +98,7 @@ def test_a_world_comes_back_from_its_folder(world, tmp_path):
 
 
 def test_the_step_passes_torch_export():
-    world = random_world()
+    world = random_world("painter")
     inputs = (*world.start(world.starts[0]).state, *example_inputs(world)[-2:])
     inputs = [part.contiguous() for part in inputs]
     with torch.no_grad():
@@ -99,16 +106,16 @@ def test_the_step_passes_torch_export():
     assert all(map(torch.allclose, exported, plain))
 
 
-@pytest.mark.parametrize("name", ["paddles", "camera"])
+@pytest.mark.parametrize("name", ["paddles", "camera", "painter"])
 def test_onnxruntime_gives_the_frames_that_torch_gives(name):
-    world = random_world() if name == "camera" else World.from_pretrained(name)
+    world = random_world(name) if name in PARTS else World.from_pretrained(name)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(export_onnx(world), options)
     state, rng = world.start(world.starts[0]).state, np.random.default_rng(0)
-    shape, frames = (1, world.fsq.levels, *state.values_NTDHW.shape[2:]), []
+    noise, frames = functools.partial(world.networks.dynamics.noise, rng, state), []
     for action in rng.integers(len(world.actions), size=16).repeat(4):
-        inputs = *state, torch.tensor([action]), gumbel_noise(rng, shape, world.config.temperature)
+        inputs = *state, torch.tensor([action]), noise(world.config.temperature)
         with torch.inference_mode():
             *state, picture, reward, end = FlatStep(world)(*inputs)
         theirs = session.run(None, dict(zip(INPUTS, (t.numpy() for t in inputs), strict=True)))
@@ -119,21 +126,22 @@ def test_onnxruntime_gives_the_frames_that_torch_gives(name):
 
 
 def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
-    config = random_world().config.dynamics
+    dynamics = random_world().networks.dynamics
     first = to_floats(next(scrolling(1, 32, 32))[None])
-    state = first_state(config, first, first, torch.zeros(1, 3, 2, dtype=torch.long), first)
+    state = first_state(dynamics, first, first, torch.zeros(1, 3, 2, dtype=torch.long), first)
     scenery, position, frame = state.map_N4HW, state.position_N2, first
     for shift in torch.tensor([[[3, 1]]] * 16 + [[[-3, -1]]] * 16):
-        scenery, position = scroll_map(scenery, position, shift, config.margin)
+        scenery, position = scroll_map(scenery, position, shift, dynamics.config.margin)
         frame, known = read_map(scenery, position, shifted(frame, shift))
-        scenery = write_map(scenery, position, frame, known < 0)
+        scenery = write_map(scenery, position, frame, known < 0, dynamics.clear(frame))
     assert np.array_equal(to_bytes(frame), to_bytes(first))
 
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 1), ("medium", 5), ("large", 25)])
 def test_each_model_has_about_its_stated_size(size, millions):
+    tokenizer, dynamics, _ = SIZES[size]
     with torch.device("meta"):
-        world = World(WorldConfig(("none",), **SIZES[size]._asdict()))
+        world = World(WorldConfig(("none",), tokenizer=tokenizer, dynamics=dynamics))
     assert world.parameter_count == pytest.approx(millions * 1e6, rel=0.2)
 
 
@@ -146,6 +154,8 @@ def test_each_model_has_about_its_stated_size(size, millions):
         ({"dynamics": {"width": "16"}}, "dynamics.width"),
         ({"dynamics": {"camera": "false"}}, "dynamics.camera"),
         ({"dynamics": {"camera": True}}, "dynamics.compositor"),
+        ({"dynamics": {"painter": {}}}, "dynamics.camera"),
+        ({"dynamics": {"painter": {"margin": 2}}}, "dynamics.painter.margin"),
         ({"dynamics": {"rewards": []}}, "dynamics.rewards"),
         ({"dynamics": {"width": 1024, "coarse_width": 1024, "blocks": 64}}, "do not fit"),
         ({"tokenizer": {"digits": 40, "levels": 8}}, "tokenizer.digits"),
@@ -180,7 +190,7 @@ def test_training_learns_in_the_nearest_future_and_noise_draws_among_them():
     networks, state = world.networks, world.start(world.starts[[0] * 40]).state
     state = State(*(part.clone() for part in state))
     given = networks.dynamics, networks.tokenizer, state, torch.ones(40).long(), state.position_N2
-    noise = gumbel_noise(np.random.default_rng(0), (40, 4, 8, 8, 8), 10)
+    noise = networks.dynamics.noise(np.random.default_rng(0), state, 10)
     drawn = advance(*given, noise)[1]
     assert set(drawn.future_N.tolist()) == {0, 1, 2}
     digits = drawn.digits_NLDHW.argmax(dim=1)
@@ -188,4 +198,4 @@ def test_training_learns_in_the_nearest_future_and_noise_draws_among_them():
     surprises = [F.cross_entropy(logits, digits, reduction="none") for logits in each]
     nearest = torch.stack(surprises).flatten(2).sum(dim=2).argmin(dim=0)
     assert len(nearest.unique()) > 1
-    assert torch.equal(advance(*given, 0 * noise, digits)[1].future_N, nearest)
+    assert torch.equal(advance(*given, 0 * noise, Truth(digits, *[None] * 3))[1].future_N, nearest)

@@ -6,6 +6,7 @@ import torch
 
 from models.config import WorldConfig
 from models.dynamics import DynamicsConfig
+from models.painter import PainterConfig
 from models.tokenizer import TokenizerConfig
 from training import settings
 from training.init import seeded_world
@@ -14,11 +15,13 @@ from utils.files import ASSETS
 NARROW = settings.Size(
     TokenizerConfig(width=16, encoder_blocks=1, decoder_blocks=1),
     DynamicsConfig(width=16, coarse_width=16, blocks=1, futures=2),
+    PainterConfig(width=8, coarse_width=8, blocks=1, margin=10),
 )
 PARTS = {
     "plain": {},
     "compositor": {"compositor": True},
     "camera": {"compositor": True, "camera": True},
+    "painter": {"compositor": True, "camera": True, "painter": NARROW.painter},
 }
 
 
@@ -42,6 +45,8 @@ def random_world(kind="camera", shape=(32, 32)):
         weight.data += 0.1 * torch.randn(weight.shape, generator=generator)
     if compositor := world.networks.dynamics.compositor:  # else one source wins every pixel
         compositor.from_clues.weight.data *= 0.2
+    if painter := world.networks.dynamics.painter:
+        painter.overlay[..., -8:, :], painter.tile[...] = 1, 7
     world.networks.starts.random_(generator=generator)
     world.networks.half().float()
     return world

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from datasets.footage import Footage
-from datasets.simulators import SIMULATORS
+from datasets.simulators import OUR_GAMES
 from evaluation.heldout import recorded_actions, scoring_part, step_stride
 from models.actions import action_for
 from models.config import check_temperature
@@ -24,7 +24,6 @@ from workflows.choices import default_fps
 from workflows.site import FASTEST, SLOWEST
 
 SAVED_SECONDS = 10
-OUR_GAMES = ("paddles", "bricks", "racer")  # their simulators need nothing installed
 
 
 class Play:
@@ -37,7 +36,7 @@ class Play:
         self.fps = float(np.clip(world.fps or default_fps(self.game), SLOWEST, FASTEST))
         self._environments: list[Environment] = []
         rng, past = np.random.default_rng(seed), None
-        real = SIMULATORS[self.game].make(seed) if self.game in OUR_GAMES else None
+        real = OUR_GAMES[self.game](seed) if self.game in OUR_GAMES else None
         if real and tuple(world.actions) == real.actions:
             past = np.zeros(world.context_length - 1, np.int64)
             context = world.fit(np.stack([real.reset(), *(real.step(0).frame for _ in past)]))

@@ -1,0 +1,109 @@
+"""The painter, and the panoramas that it learns from, in a small game whose map is known."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from datasets import open_footage, write_footage
+from models import World
+from models.painter import FIRST_PASSES, normals_needed, scroll_canvas
+from tests.rigs.worlds import random_world
+from training.data import encode, gather, join
+from training.distributed import Distributed
+from training.init import first_world
+from training.loop import Budget, fit
+from training.painter import count_overlay, painter_stage, panoramas, settle_shifts, stitch
+from training.settings import Settings
+
+CPU = Distributed(torch.device("cpu"))
+TILE, SIDE, HUD = 5, 40, 8
+MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
+pytestmark = pytest.mark.usefixtures("narrow")
+
+
+@pytest.fixture(scope="module")
+def game(tmp_path_factory):
+    """A walk over a plain with a few stones, behind a player and over a HUD."""
+    rng = np.random.default_rng(0)
+    stones = rng.random((60, 60, 1)) < 0.08
+    land = np.where(stones, (230, 220, 200), (30, 120, 40)).repeat(TILE, 0).repeat(TILE, 1)
+    keys = rng.integers(5, size=250).repeat(2)
+    places = TILE * np.r_[[(0, 0)], MOVES[keys].cumsum(axis=0)]
+    frames = np.stack([np.roll(land, (-y, -x), (0, 1))[:SIDE, :SIDE] for x, y in places])
+    frames[:, 16:20, 16:20], frames[:, -HUD:] = (255, 0, 0), (0, 0, 90)
+    path, names = tmp_path_factory.mktemp("plain") / "a.h5", ["none", "left", "right", "up", "down"]
+    write_footage(path, frames.astype(np.uint8), fps=15, actions=keys, action_names=names)
+    return open_footage(path), land, places
+
+
+@pytest.fixture(scope="module")
+def settled(game, narrow):
+    settings = Settings(steps=3, painter=True)
+    data = gather([game[0]], settings, None)
+    world = first_world(data, settings, None, "plain")
+    (steps,) = join([encode(world, data, *piece) for piece in data.pieces()], data, CPU.device)
+    measured = steps.shifts.clone()
+    count_overlay(world.networks.dynamics.painter, steps, CPU)
+    settle_shifts(world.networks.dynamics.painter, steps)
+    return world, steps, measured
+
+
+def test_the_overlay_is_the_player_and_the_hud_and_the_tile_is_one_move(settled):
+    painter = settled[0].networks.dynamics.painter
+    overlay = painter.overlay_for(SIDE, SIDE)[0, 0]
+    assert overlay[16:20, 16:20].all() and overlay[-HUD:].all()
+    assert overlay[: -HUD - 2].mean() < 0.1 and painter.tile == TILE
+
+
+def test_settled_shifts_are_the_true_ones_even_where_they_could_not_be_measured(settled):
+    _, steps, measured = settled
+    true, real = torch.from_numpy(-4 * TILE * MOVES)[steps.actions], steps.weights > 0
+    assert torch.equal(steps.shifts[real], true[real])
+    assert not torch.equal(measured[real], true[real])
+
+
+def test_a_panorama_is_the_land_itself_without_the_player_or_the_hud(game, settled):
+    (_, land, places), (world, steps, _) = game, settled
+    view = panoramas(world.networks.dynamics.painter, steps)[0]
+    x, y = places[steps.origins[0, 1]] + view.corner
+    true = np.roll(land, (-y, -x), (0, 1))[: len(view.pixels), : view.pixels.shape[1]]
+    seen = view.pixels[..., 3] > 0
+    assert seen.sum() > 2 * SIDE**2 and np.array_equal(view.pixels[seen, :3], true[seen])
+
+
+def test_stitching_mends_shifts_that_are_a_little_off():
+    land = np.random.default_rng(0).integers(256, size=(20, 80, 3), dtype=np.uint8)
+    frames = np.stack([land[:, x : x + 32] for x in range(0, 49, 4)])
+    view = stitch(frames, np.tile([-14, 0], (len(frames), 1)), np.ones((20, 32), bool))
+    assert np.array_equal(view.pixels[..., :3], land)
+
+
+def test_the_painter_learns(settled, tmp_path):
+    world, steps, _ = settled
+    history = fit(painter_stage(world, [steps], 4, [0]), Budget(60), CPU, tmp_path / "a").history
+    losses = [entry["loss"] for entry in history]
+    assert np.mean(losses[-10:]) < 0.6 * np.mean(losses[:10])
+
+
+@torch.inference_mode()
+def test_what_is_painted_stays_while_the_screen_goes_away_and_comes_back():
+    painter, rng = random_world("painter").networks.dynamics.painter, np.random.default_rng(0)
+    shape = FIRST_PASSES, 1, normals_needed(8, 8, 8)
+    first = painter.begin(torch.ones(1, 8, 8, 8), torch.from_numpy(rng.standard_normal(shape, "f")))
+    canvas, screen = first, np.s_[..., 10:18, 10:18]
+    assert (first[:, -1][screen] == 1).all() and not first[..., :2].any()
+    places = torch.tensor([[[x, -x / 3]] for x in (*range(0, 40, 3), *range(36, -1, -3))])
+    for before, after in itertools.pairwise(places):
+        normal = torch.from_numpy(rng.standard_normal(shape[1:], "f"))
+        canvas, _ = painter.paint(scroll_canvas(canvas, before, after), after, normal)
+        assert (canvas[:, -1, 11:18, 11:18] == 1).all()
+    assert torch.equal(canvas[screen], first[screen]) and not torch.equal(canvas, first)
+
+
+def test_train_adds_a_painter_on_request_and_keeps_it(cli, game, tmp_path):
+    cli("train", game[0].path, "--out", tmp_path / "a", "--steps", 8, "--painter")
+    cli("train", game[0].path, "--out", tmp_path / "b", "--steps", 8, "--from", tmp_path / "a")
+    assert World.from_pretrained(tmp_path / "b").networks.dynamics.painter.tile == TILE
+    assert "2 for the painter" in (tmp_path / "b" / "README.md").read_text("utf-8")
