@@ -13,8 +13,9 @@ from models.policy import autopilot_games
 from workflows.record import make_driver
 from workflows.small_models import train_agent
 
-SEEDS, STEPS = 20, 500
-AGENT_MINUTES = {"paddles": 12, "bricks": 12}
+STEPS = 500
+SEEDS = {"paddles": 20, "bricks": 100, "racer": 20}  # in bricks, skill counts for less than luck
+AGENT_MINUTES = {"paddles": 12, "bricks": 30}
 
 
 def score(game: str, driver: str, seed: int) -> float:
@@ -28,7 +29,7 @@ def score(game: str, driver: str, seed: int) -> float:
 
 
 def scores(game: str, driver: str) -> tuple[float, str]:
-    each = [score(game, driver, seed) for seed in range(SEEDS)]
+    each = [score(game, driver, seed) for seed in range(SEEDS[game])]
     return float(np.mean(each)), f"{np.mean(each):.1f} ± {np.std(each, ddof=1):.1f}"
 
 
@@ -36,7 +37,7 @@ def measure(options: Options) -> Iterator[Row]:
     torch.set_num_threads(1)
     for game in autopilot_games():
         (best, autopilot), (least, random) = scores(game, "autopilot"), scores(game, "random")
-        yield Row(f"{game}: the autopilot, {SEEDS} seeds", autopilot, f"{random} random keys")
+        yield Row(f"{game}: the autopilot, {SEEDS[game]} seeds", autopilot, f"{random} random keys")
         if game in AGENT_MINUTES:
             if not (folder := options.out / f"{game}-agent").exists():
                 train_agent(game, folder, AGENT_MINUTES[game])

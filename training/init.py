@@ -12,7 +12,7 @@ from models.config import Source, WorldConfig
 from models.dynamics import DynamicsConfig
 from models.world import World
 from training.data import TrainingSet, frame_shape
-from training.settings import SIZES, Settings
+from training.settings import GENERAL_TOKENIZER, SIZES, Settings
 from utils.errors import WorldletError
 from utils.frames import psnr, resize_frames
 
@@ -36,7 +36,7 @@ def first_world(
     sources = [Source(f.name, f.facts.game, f.facts.fingerprint) for f in footages]
     tokenizer = start.config.tokenizer if start else size.tokenizer
     if settings.general and not start:
-        tokenizer = dataclasses.replace(tokenizer, digits=16, levels=8)
+        tokenizer = GENERAL_TOKENIZER
     elif local_tokens and not start and (settings.painter or not data.camera):  # they stay put
         tokenizer = dataclasses.replace(tokenizer, encoder_kernel=1)
     dynamics = dataclasses.replace(size.dynamics, context=data.context)

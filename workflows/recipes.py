@@ -75,9 +75,10 @@ RECIPES = {
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Steps(10_000, 1500, 1400),
+        Steps(14_000, 1500, 2500),
         0.1,
         general=True,
+        futures=1,
     ),
 }
 
