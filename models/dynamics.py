@@ -35,6 +35,8 @@ KEEP, MOVE, DRAW = range(3)  # where a pixel can come from
 MOST_REWARDS = 16
 FUTURE_TEMPERATURE = 3  # over that of the digits, where chance is mostly the network's own doubt
 _CONDITION = 128
+_LOBES = torch.arange(3 * QUARTERS + 1) / QUARTERS
+_LANCZOS = (4096 * _LOBES.sinc() * (_LOBES / 3).sinc()).round() / 4096
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Prediction(NamedTuple):
     end_N: Tensor
     futures_NK: Tensor
     future_N: Tensor  # the one that the digits belong to
+    moved_NDHW: Tensor  # the last digits, after the camera's shift
     sources_N3HW: Tensor | None = None
     candidates_NS3HW: Tensor | None = None  # the pictures that the sources stand for
     known_N1HW: Tensor | None = None  # where the map had the scenery
@@ -124,7 +127,8 @@ def advance(
             else:
                 canvas, unseen = _invent(dynamics.painter, tokenizer, state, shift_N2, normal)
             scenery, position = scroll_map(scenery, position, shift_N2, dynamics.config.margin)
-            moved, known = read_map(scenery, position, unseen.where(clear > 0, frame))
+            taps = map_taps(scenery, position, frame)
+            moved, known = read_map(scenery, taps, unseen.where(clear > 0, frame))
             moved_values = tokenizer.encode(moved)
 
     features, reward, end, futures = dynamics(
@@ -142,7 +146,8 @@ def advance(
             every = torch.arange(futures.shape[1], device=futures.device).expand_as(futures)
             surprise = _surprise(logits_of(every), truth.digits_NDHW)
             future = surprise.flatten(2).sum(dim=2).argmin(dim=1)
-    prediction = Prediction(logits_of(future[:, None])[:, 0], reward, end, futures, future)
+    logits, moved_digits = logits_of(future[:, None])[:, 0], tokenizer.fsq.round(moved_values)
+    prediction = Prediction(logits, reward, end, futures, future, moved_digits)
     values = tokenizer.fsq.values((prediction.digits_NLDHW + noise_NLDHW).max(dim=1).indices)
 
     if dynamics.compositor:
@@ -157,7 +162,7 @@ def advance(
             frame = frame.where(source == KEEP, moved.where(source == MOVE, candidates[:, DRAW]))
             values = tokenizer.encode(frame)
             if dynamics.camera:
-                scenery = write_map(scenery, position, frame, source == DRAW, clear)
+                scenery = write_map(scenery, taps, frame, source == DRAW, clear)
     history = torch.cat([state.values_NTDHW[:, 1:], values[:, None]], dim=1)
     state = State(history, actions[:, 1:], shifts[:, 1:], frame, scenery, position, canvas)
     return state, prediction
@@ -202,11 +207,13 @@ class Truth(NamedTuple):
     end_N: Tensor  # if so, the next frame belongs to another episode, and is not scored
 
 
-def loss(prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor) -> Tensor:
+def loss(prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor, camera: bool) -> Tensor:
     """[N]: cross-entropy of the digits, the pixels' sources, the future, the reward and the end."""
     # A ball is a hundredth of the picture and all of the game: the fewer tokens change, the more
-    # each of them counts.
+    # each of them counts. To scroll is no change.
     changed = (truth.digits_NDHW != last_digits_NDHW).any(dim=1).float()
+    if camera:
+        changed = changed * (truth.digits_NDHW != prediction.moved_NDHW).any(dim=1)
     weights = 1 + changed / (changed.mean(dim=(1, 2), keepdim=True) + 0.01).sqrt()
     digits = _surprise(prediction.digits_NLDHW[:, None], truth.digits_NDHW)[:, 0]
     future = F.cross_entropy(prediction.futures_NK, prediction.future_N, reduction="none")
@@ -510,21 +517,21 @@ def scroll_map(
     return map_N4HW * (inside[0][:, None] & inside[1][:, :, None])[:, None], position_N2 - shift_N2
 
 
-def read_map(map_N4HW: Tensor, position_N2: Tensor, otherwise: Tensor) -> tuple[Tensor, Tensor]:
+def read_map(map_N4HW: Tensor, taps: list[Tensor], otherwise: Tensor) -> tuple[Tensor, Tensor]:
     """The picture under the screen, and [N, 1, H, W] where the map knows it."""
-    seen = _resample(map_N4HW, *_taps(map_N4HW, position_N2, otherwise))
+    seen = _resample(map_N4HW, *taps)
     known = seen[:, 3:] > 0.6
     picture = (seen[:, :3] / seen[:, 3:].clamp(min=0.6)).clamp(-1, 1)
     return picture.where(known, otherwise), known.float()
 
 
 def write_map(
-    map_N4HW: Tensor, position_N2: Tensor, frame: Tensor, drawn_N1HW: Tensor, clear: Tensor
+    map_N4HW: Tensor, taps: list[Tensor], frame: Tensor, drawn_N1HW: Tensor, clear: Tensor
 ) -> Tensor:
     """Takes in what was drawn and what is new, where the view is `clear`. Behind a kept pixel, the
     scenery stays.
     """
-    columns, rows = (taps.transpose(1, 2) for taps in _taps(map_N4HW, position_N2, frame))
+    columns, rows = (each.transpose(1, 2) for each in taps)
     layers = torch.cat([frame, torch.ones_like(frame[:, :1]), drawn_N1HW.float()], dim=1)
     new = _resample(layers * clear, columns, rows)
     cover = new[:, 3:4]
@@ -543,7 +550,7 @@ def shifted(frame_N3HW: Tensor, shift_N2: Tensor) -> Tensor:
     return _resample(frame_N3HW, *matrices).clamp(-1, 1)
 
 
-def _taps(map_N4HW: Tensor, position_N2: Tensor, screen: Tensor) -> list[Tensor]:
+def map_taps(map_N4HW: Tensor, position_N2: Tensor, screen: Tensor) -> list[Tensor]:
     """For columns and for rows, [N, screen, map]: how much of each map cell lies in each pixel."""
     matrices = []
     for axis, (side, size) in enumerate(
@@ -559,9 +566,7 @@ def _taps(map_N4HW: Tensor, position_N2: Tensor, screen: Tensor) -> list[Tensor]
 
 def _lanczos(quarters: Tensor) -> Tensor:
     """The kernel of three lobes at these distances, exact at whole pixels."""
-    x = torch.arange(3 * QUARTERS + 1, device=quarters.device) * (torch.pi / QUARTERS) + 1e-9
-    table = (3 * x.sin() * (x / 3).sin() / x.square() * 4096).round() / 4096
-    return table[quarters.abs().clamp(max=3 * QUARTERS)]
+    return _LANCZOS.to(quarters.device)[quarters.abs().clamp(max=3 * QUARTERS)]
 
 
 def _resample(picture: Tensor, columns: Tensor, rows: Tensor) -> Tensor:

@@ -20,10 +20,14 @@ from torch import Tensor, nn
 from models.tokenizer import FSQ, PATCH, Depth, Residual, Width, rms_norm, start_at_zero
 
 BAND = 8  # tokens from the screen's edge to pure noise
-RIM = 2  # tokens around the screen that are decoded with it
+RIM = 1  # tokens around the screen that are decoded with it
 MOST_TILE = 12  # pixels
 FIRST_PASSES = 16
 _PRECISIONS = (0.02, 30)  # the scale of the first evidence, and that of a decided digit
+# A fast camera leaves a token few passes. Their means would blend two things into a smudge, and
+# lean towards the plainest one. So late passes have sharper logits and less noise, and a long
+# stride has more noise.
+_SHARPENING, _BOLDNESS = 8, 0.8
 _OVERLAY_SIDE = 64
 
 
@@ -104,16 +108,15 @@ class Painter(nn.Module):
         screen = torch.tensor(window.shape[:1:-1]).to(start.device) - 2 * BAND
         after = nearness(start, start + screen, *window.shape[2:]) - lag
         after = torch.maximum(before, after)
-        # More evidence, as if from a digit drawn by the logits: their mean, and their variance.
-        more, chances, levels = (
+        # More evidence, as if the logits' mean were the truth.
+        chances = (logits * (1 + _SHARPENING * before[:, None].square())).softmax(dim=1)
+        mean, more = (
+            (chances * self._levels()).sum(dim=1),
             precision_at(after) - precision_at(before),
-            logits.softmax(dim=1),
-            self._levels(),
         )
-        mean = (chances * levels).sum(dim=1)
-        variance = (chances * (levels - mean[:, None]).square()).sum(dim=1)
         normal = normal_NK[:, : math.prod(mean.shape[1:])].view_as(mean)
-        added = more * mean + (more + more.square() * variance).sqrt() * normal
+        boldness = 1 + _BOLDNESS * (after - before) - before.square()
+        added = more * mean + more.sqrt() * boldness * normal
         canvas = canvas_NCHW + F.pad(torch.cat([added, after - before], dim=1), (rest,) * 4)
         return canvas, self.fsq.values(F.pad(logits, (RIM - BAND,) * 4).max(dim=1).indices)
 

@@ -40,6 +40,8 @@ def first_world(
     elif local_tokens and not start and (settings.painter or not data.camera):  # they stay put
         tokenizer = dataclasses.replace(tokenizer, encoder_kernel=1)
     dynamics = dataclasses.replace(size.dynamics, context=data.context)
+    if settings.painter:  # then it has less to learn, and the step no time to spare
+        dynamics = dataclasses.replace(dynamics, blocks=dynamics.blocks // 2)
     if start and start.format_version == WorldConfig.format_version and not settings.model:
         dynamics = dataclasses.replace(start.config.dynamics, context=data.context)
     dynamics = dataclasses.replace(dynamics, futures=settings.futures or dynamics.futures)

@@ -3,6 +3,7 @@ keys on real contexts, and the dynamics on a pool of its own dreams.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -25,6 +26,7 @@ POOL_BATCHES = 4  # the pool's size
 LIFETIMES = (1.2, 100)  # the mean steps of its shortest-lived dream, and of its longest
 GRAFTED = 0.1  # the share of its new dreams that begin with a flaw
 STRAYED = 3  # a dream this many times as wrong as a usual first step has slipped
+MENDED = 0.3  # the chance that one goes on all the same, if it has slipped in a single place
 RARE = 5  # how much more often a reward or an end is drawn, until its loss is known
 PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its loss
 
@@ -125,7 +127,9 @@ class Pool(nn.Module):
     at_N: Tensor  # the step that each dream takes next
     slips_N: Tensor  # for how many steps running it has been far from the truth
     priorities: Tensor
-    usual: Tensor  # running means of the loss, and of the error of a first step
+    usual: (
+        Tensor  # running means: of the loss, and of a first step's error and its worst patch's log
+    )
 
     def __init__(self, world: World, steps: Transitions, batch_size: int) -> None:
         super().__init__()
@@ -138,13 +142,13 @@ class Pool(nn.Module):
         self.register_buffer("at_N", first)
         self.register_buffer("slips_N", torch.full_like(first, 2))
         self.register_buffer("priorities", 1.0 + (RARE - 1) * ((steps.rewards > 0) | steps.ends))
-        self.register_buffer("usual", torch.ones(2, device=device))
+        self.register_buffer("usual", torch.ones(3, device=device))
 
     def forward(self, rng: np.random.Generator) -> Losses:
         world, steps, count = self._world, self._steps, self._batch_size
         networks, device = world.networks, self.at_N.device
         rows = slice(first := count * int(rng.integers(POOL_BATCHES)), first + count)
-        uniform = _uniform(rng, device, count, 7)
+        uniform = _uniform(rng, device, count, 8)
 
         at = self.at_N[rows] % len(steps.weights)
         # In a game with chance, a slip may be a sound dream that went another way. To be scored
@@ -155,7 +159,7 @@ class Pool(nn.Module):
         at = _draw((steps.weights * self.priorities).cumsum(0), uniform[:, 1]).where(anew, at)
         # In a game never seen, what looks out of place may be the HUD.
         grafted = anew & (uniform[:, 2] < GRAFTED * (not world.config.general))
-        real = graft(steps.state_before(at, world), grafted, uniform[:, 3:])
+        real = graft(steps.state_before(at, world), grafted, uniform[:, 3:7])
         state = State(
             *(
                 part.where(anew.view(-1, *[1] * (part.ndim - 1)), self.get_buffer(name)[rows])
@@ -170,23 +174,33 @@ class Pool(nn.Module):
         state, prediction = dynamics.advance(
             networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise, truth
         )
-        loss_N = dynamics.loss(prediction, truth, steps.digits[at - 1])
+        loss_N = dynamics.loss(
+            prediction, truth, steps.digits[at - 1], world.config.dynamics.camera
+        )
 
         with torch.no_grad():
             error = F.mse_loss(
                 state.values_NTDHW[:, -1], world.fsq.values(digits), reduction="none"
             )
             error = error.mean(dim=(1, 2, 3))
+            patches = F.adaptive_avg_pool2d(
+                (state.frame_N3HW - truth.frame_N3HW).square(), digits.shape[2:]
+            )
+            worst = (patches.mean(dim=1).amax(dim=(1, 2)) + 1e-4).log()
             slips = torch.where(anew, grafted.long(), self.slips_N[rows])
             sound = slips == 0
             means = [
                 (figure * mask).sum() / mask.sum().clamp(min=1)
-                for figure, mask in ((loss_N, sound), (error, sound & anew))
+                for figure, mask in ((loss_N, sound), (error, sound & anew), (worst, sound & anew))
             ]
             self.usual.lerp_(torch.stack(means), 0.05)
             priority = (loss_N / self.usual[0]).clamp(*PRIORITIES)
             self.priorities[at] = priority.where(sound, self.priorities[at])
-            self.slips_N[rows] = (slips + 1) * (error > STRAYED * self.usual[1])
+            slipped = error > STRAYED * self.usual[1]
+            if networks.dynamics.futures and networks.dynamics.compositor:
+                # A coin in another lane, or another digit on the HUD, is lost in the mean error.
+                slipped |= (worst > self.usual[2] + math.log(STRAYED)) & (uniform[:, 7] > MENDED)
+            self.slips_N[rows] = (slips + 1) * slipped
             self.at_N[rows] = at + 1
             for name, part in state._asdict().items():
                 self.get_buffer(name)[rows] = part

@@ -62,8 +62,8 @@ RECIPES = {
     ),
     "crafter": Recipe(
         [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
-        Steps(3500, 4000, 4000, 9000),
-        0.3,
+        Steps(3500, 4000, 5000, 9000),
+        0.1,
     ),
     "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(6000, 1500, 6000), 0.5),
     "base": Recipe(

@@ -18,6 +18,7 @@ from models.dynamics import (
     Truth,
     advance,
     first_state,
+    map_taps,
     read_map,
     scroll_map,
     shifted,
@@ -132,8 +133,9 @@ def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
     scenery, position, frame = state.map_N4HW, state.position_N2, first
     for shift in torch.tensor([[[3, 1]]] * 16 + [[[-3, -1]]] * 16):
         scenery, position = scroll_map(scenery, position, shift, dynamics.config.margin)
-        frame, known = read_map(scenery, position, shifted(frame, shift))
-        scenery = write_map(scenery, position, frame, known < 0, dynamics.clear(frame))
+        taps = map_taps(scenery, position, frame)
+        frame, known = read_map(scenery, taps, shifted(frame, shift))
+        scenery = write_map(scenery, taps, frame, known < 0, dynamics.clear(frame))
     assert np.array_equal(to_bytes(frame), to_bytes(first))
 
 
