@@ -207,21 +207,26 @@ class Truth(NamedTuple):
     end_N: Tensor  # if so, the next frame belongs to another episode, and is not scored
 
 
-def loss(prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor, camera: bool) -> Tensor:
+def loss(
+    dynamics: "Dynamics", prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor
+) -> Tensor:
     """[N]: cross-entropy of the digits, the pixels' sources, the future, the reward and the end."""
     # A ball is a hundredth of the picture and all of the game: the fewer tokens change, the more
     # each of them counts. To scroll is no change.
     changed = (truth.digits_NDHW != last_digits_NDHW).any(dim=1).float()
-    if camera:
+    if dynamics.camera:
         changed = changed * (truth.digits_NDHW != prediction.moved_NDHW).any(dim=1)
     weights = 1 + changed / (changed.mean(dim=(1, 2), keepdim=True) + 0.01).sqrt()
     digits = _surprise(prediction.digits_NLDHW[:, None], truth.digits_NDHW)[:, 0]
     future = F.cross_entropy(prediction.futures_NK, prediction.future_N, reduction="none")
     picture = (digits.mean(dim=1) * weights).mean(dim=(1, 2)) + 0.002 * future
     if prediction.sources_N3HW is not None and prediction.candidates_NS3HW is not None:
-        picture = picture + _source_loss(
-            prediction.sources_N3HW, prediction.candidates_NS3HW, truth
-        )
+        errors = (prediction.candidates_NS3HW - truth.frame_N3HW[:, None]).square().mean(dim=2)
+        if dynamics.painter:
+            # A measured shift is often a pixel off. To make up for that would wear edges away.
+            near = _error_nearby(prediction.candidates_NS3HW[:, MOVE], truth.frame_N3HW)
+            errors[:, MOVE] = near.where(dynamics.clear(truth.frame_N3HW)[0] > 0, errors[:, MOVE])
+        picture = picture + _source_loss(prediction.sources_N3HW, errors)
     reward = F.cross_entropy(prediction.reward_NR, truth.reward_N, reduction="none")
     end = F.binary_cross_entropy_with_logits(
         prediction.end_N, truth.end_N.float(), reduction="none"
@@ -235,12 +240,17 @@ def _surprise(logits_NKLDHW: Tensor, true_NDHW: Tensor) -> Tensor:
     return -logits_NKLDHW.log_softmax(dim=2).gather(2, true)[:, :, 0]
 
 
-def _source_loss(logits_N3HW: Tensor, candidates_NS3HW: Tensor, truth: Truth) -> Tensor:
+def _error_nearby(guess_N3HW: Tensor, true_N3HW: Tensor) -> Tensor:
+    """[N, H, W]: how far each colour lies outside of the true ones within a pixel of it."""
+    most, least = (sign * F.max_pool2d(sign * true_N3HW, 3, 1, 1) for sign in (1, -1))
+    return (guess_N3HW - guess_N3HW.clamp(least, most)).square().mean(dim=1)
+
+
+def _source_loss(logits_N3HW: Tensor, errors_NSHW: Tensor) -> Tensor:
     """Cross-entropy weighted by the error that each source saves: at its optimum, the top logit
     is the source with the least expected error. Ties go to keeping, which loses nothing.
     """
-    errors = (candidates_NS3HW - truth.frame_N3HW[:, None]).square().mean(dim=2)
-    errors = (errors + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
+    errors = (errors_NSHW + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
     errors = errors + torch.arange(DRAW + 1, device=errors.device)[:, None, None] * 1e-3
     saved = errors.amax(dim=1, keepdim=True) - errors
     weights = saved / (saved.sum(dim=1).mean() + 1e-3)

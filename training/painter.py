@@ -22,6 +22,7 @@ from utils.pixels import to_floats
 CROP = 20  # tokens a side
 _COUNTED_STEPS, _AT_ONCE = 4000, 32
 _VISIBLE = 0.1  # a difference of colour, in [-1, 1]
+_UNEXPLAINED = 0.03  # a step's mean misfit
 _NEVER = 0.002  # of the steps
 _NEWS = (0.2, 0.02)  # a frame is pasted if this share of it is new: first the large pieces
 _NUDGES = np.array(list(itertools.product(range(-2, 3), repeat=2)))  # pixels
@@ -62,6 +63,8 @@ def settle_shifts(painter: Painter, steps: Transitions) -> None:
     """Chooses each shift again, now that the overlay is known: the usual one of its action, none,
     or the measured motion in whole pixels or as it is, whichever fits the scenery. A step over a
     plain cannot be seen, so a tie goes to the first.
+
+    A step that shows nothing to measure, or that no shift explains, is left out of training.
     """
     clear = 1 - painter.overlay_for(*steps.frames.shape[1:3])
     clear = F.pad(clear[..., 1:-1, 1:-1], (1,) * 4)  # so that what comes into view is left out
@@ -74,12 +77,17 @@ def settle_shifts(painter: Painter, steps: Transitions) -> None:
     candidates = torch.stack([usual, 0 * usual, whole, measured])
     for at in torch.arange(1, len(usual), device=usual.device).split(_AT_ONCE):
         before, after = to_floats(steps.frames[at - 1]), to_floats(steps.frames[at])
-        before, costs = torch.cat([before, clear.expand_as(before[:, :1])], dim=1), []
+        layers, costs = torch.cat([before, clear.expand_as(before[:, :1])], dim=1), []
         for shift in candidates[:, at]:
-            moved, came = shifted(before, shift).split([3, 1], dim=1)
+            moved, came = shifted(layers, shift).split([3, 1], dim=1)
             misfit = (_apart(moved, after) - _VISIBLE).relu()
-            costs.append((misfit * clear * (came > 0.9)).sum(dim=(1, 2, 3)))
-        steps.shifts[at] = candidates[torch.stack(costs).argmin(dim=0), at]
+            costs.append((misfit * clear * (came > 0.9)).mean(dim=(1, 2, 3)))
+        least, best = torch.stack(costs).min(dim=0)
+        blank = (
+            _apart(before, before.roll((1, 1), (2, 3))) * clear * clear.roll((1, 1), (2, 3))
+        ).amax(dim=(1, 2, 3)) < _VISIBLE
+        steps.shifts[at] = candidates[best, at]
+        steps.weights[at] *= ~blank & (least < _UNEXPLAINED)
 
 
 def _apart(one_N3HW: Tensor, other_N3HW: Tensor) -> Tensor:
@@ -173,7 +181,8 @@ def _progress(count: int, rng: np.random.Generator) -> Tensor:
     def near(least: float, most: float) -> Tensor:
         size = rng.uniform(least, most, (count, 2))
         start = rng.uniform(1 - size, CROP - 1)
-        return nearness(*(torch.from_numpy(p).float() for p in (start, start + size)), CROP, CROP)
+        box = torch.from_numpy(np.stack([start, start + size])).float()
+        return nearness(box[0], box[1], CROP, CROP)
 
     def sometimes(share: float) -> Tensor:
         return torch.from_numpy(rng.random((count, 1, 1, 1)) < share)

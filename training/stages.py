@@ -174,9 +174,7 @@ class Pool(nn.Module):
         state, prediction = dynamics.advance(
             networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise, truth
         )
-        loss_N = dynamics.loss(
-            prediction, truth, steps.digits[at - 1], world.config.dynamics.camera
-        )
+        loss_N = dynamics.loss(networks.dynamics, prediction, truth, steps.digits[at - 1])
 
         with torch.no_grad():
             error = F.mse_loss(
@@ -184,8 +182,10 @@ class Pool(nn.Module):
             )
             error = error.mean(dim=(1, 2, 3))
             patches = F.adaptive_avg_pool2d(
-                (state.frame_N3HW - truth.frame_N3HW).square(), digits.shape[2:]
+                (state.frame_N3HW - truth.frame_N3HW).square(), (digits.shape[2], digits.shape[3])
             )
+            if networks.dynamics.painter:  # errors of the shifts add up, and show best in pixels
+                error = patches.mean(dim=(1, 2, 3))
             worst = (patches.mean(dim=1).amax(dim=(1, 2)) + 1e-4).log()
             slips = torch.where(anew, grafted.long(), self.slips_N[rows])
             sound = slips == 0

@@ -105,9 +105,10 @@ def flat(rng: Generator) -> Scene:
         screen[top : top + rng.choice([2, 6, 16, height])] = _ink(rng)
     for _ in range(rng.choice([0, 3, 12])):
         corner = rng.integers((width // 2, height))
-        ends = corner, corner + rng.permutation([rng.integers(2, 9), rng.integers(4, 90)])
+        size = rng.permutation([rng.integers(2, 9), rng.integers(4, 90)])
+        ends = [corner.tolist(), (corner + size).tolist()]
         draw, ink = cv2.line if rng.random() < 0.25 else cv2.rectangle, _ink(rng)
-        for one, other in (ends, [(width - x, y) for x, y in ends]):
+        for one, other in (ends, [[width - x, y] for x, y in ends]):
             draw(screen, one, other, ink, 1 if draw is cv2.line else -1)
 
     def figure() -> np.ndarray:

@@ -107,3 +107,19 @@ def test_train_adds_a_painter_on_request_and_keeps_it(cli, game, tmp_path):
     cli("train", game[0].path, "--out", tmp_path / "b", "--steps", 8, "--from", tmp_path / "a")
     assert World.from_pretrained(tmp_path / "b").networks.dynamics.painter.tile == TILE
     assert "2 for the painter" in (tmp_path / "b" / "README.md").read_text("utf-8")
+
+
+def test_a_painter_for_a_still_camera_is_refused(cli, tmp_path):
+    said = cli("train", "paddles", "--out", tmp_path / "a", "--steps", 8, "--painter")
+    assert "never moves" in said.refusal and not (tmp_path / "a").exists()
+
+
+def test_steps_that_show_nothing_or_that_no_shift_explains_are_left_out(settled):
+    world, steps, _ = settled
+    steps = type(steps)(*(part[:60].clone() for part in steps))
+    before = steps.weights > 0
+    steps.frames[20:24] = 0
+    steps.frames[40] = torch.randint(256, steps.frames[40].shape)
+    settle_shifts(world.networks.dynamics.painter, steps)
+    assert not steps.weights[[21, 22, 23, 24, 40, 41]].any()
+    assert before[42:].any() and torch.equal(steps.weights[42:] > 0, before[42:])
