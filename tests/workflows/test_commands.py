@@ -12,7 +12,7 @@ from PIL import Image
 from datasets import import_footage, open_footage
 from datasets.footage import stride_for
 from models import World
-from training.settings import Steps
+from training.settings import GENERAL_TOKENIZER, Steps
 from utils.edges import edges
 from utils.frames import psnr, thumbnail
 from workflows.choices import distinct_rates
@@ -188,8 +188,9 @@ def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("workflows.recipes.UNSEEN_GAME", needs_no_procgen)
     assert cli("retrain", "base", "--out", tmp_path).code == 0
     made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base"))
-    for name in ("actions", "codes", "general", "fps", "frame_shapes", "tokenizer", "temperature"):
+    for name in ("actions", "codes", "general", "fps", "frame_shapes", "temperature"):
         assert getattr(made, name) == getattr(shipped, name)
+    assert made.tokenizer == GENERAL_TOKENIZER and made.tokenizer.wide
 
 
 @pytest.mark.parametrize(
