@@ -53,7 +53,7 @@ RECIPES = {
         0.1,
         futures=1,
     ),
-    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 10_000), 0.1),
+    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 10_000), 0.3),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
         Steps(3500, 6000, 4000, 9000),
