@@ -3,6 +3,7 @@ and CoinRun's rules. It needs `pip install transformers`, and downloads DINOv2.
 """
 
 import functools
+import importlib.util
 from collections.abc import Iterator
 
 import numpy as np
@@ -75,7 +76,10 @@ def coinrun_figures(world: World) -> dict[str, str]:
         for row, ended in zip(frames, ends, strict=True)
         for number, episode in enumerate(np.split(row, np.flatnonzero(ended) + 1))
     ]
-    dream = begin(np.arange(len(keys)))
+    games = [SIMULATORS["coinrun"].make(seed) for seed in SEEDS]  # as the real game's walks begin
+    past = np.zeros((len(games), world.context_length - 1), int)
+    context = np.array([[g.reset(), *(g.step(0).frame for _ in past[0])] for g in games])
+    dream = world.start(context, past_actions=past)
     return rule_figures(episodes) | return_figure(lambda k: (dream.step(k), dream.ended), len(keys))
 
 
@@ -95,10 +99,14 @@ def figures(world: World, game: str) -> dict[str, str]:
 
 
 def measure(options: Options) -> Iterator[Row]:
+    if not importlib.util.find_spec("transformers"):
+        yield Row("scenery", "not measured", "run: pip install transformers")
+        return
     for game in GAMES:
-        now, first = (
-            figures(World.from_pretrained(w), game) for w in (game, released_folder(game))
-        )
+        shipped = World.from_pretrained(game)
+        now = first = figures(shipped, game)
+        if shipped.format_version != 1:
+            first = figures(World.from_pretrained(released_folder(game)), game)
         for name, figure in now.items():
             yield Row(f"{game}: {name}", figure, f"{first[name]} in format 1")
     for name, figure in real_coinrun_figures().items():

@@ -63,8 +63,9 @@ def return_errors(play: Play, count: int) -> np.ndarray:
         motions = np.concatenate(
             [measure_motion(np.stack(pair)) for pair in zip(before, frames, strict=True)]
         )
-        places -= camera_shifts(motions)[:, 0] / QUARTERS
-        over, stuck = over | ended, ~camera_shifts(motions).any(axis=1) & (ways != "none")
+        shifts = camera_shifts(motions)
+        places -= shifts[:, 0] / QUARTERS
+        over, stuck = over | ended, ~shifts.any(axis=1) & (ways != "none")
         if step == WALK - 1:
             over |= places < AWAY
         elif step >= WALK:

@@ -209,8 +209,10 @@ class Truth(NamedTuple):
 
 def loss(
     dynamics: "Dynamics", prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor
-) -> Tensor:
-    """[N]: cross-entropy of the digits, the pixels' sources, the future, the reward and the end."""
+) -> tuple[Tensor, Tensor]:
+    """Cross-entropies [N]: of the digits, the pixels' sources and the future; and of the reward
+    and the end.
+    """
     # A ball is a hundredth of the picture and all of the game: the fewer tokens change, the more
     # each of them counts. To scroll is no change.
     changed = (truth.digits_NDHW != last_digits_NDHW).any(dim=1).float()
@@ -231,7 +233,7 @@ def loss(
     end = F.binary_cross_entropy_with_logits(
         prediction.end_N, truth.end_N.float(), reduction="none"
     )
-    return picture * ~truth.end_N + 0.1 * (reward + end)
+    return picture * ~truth.end_N, reward + end
 
 
 def _surprise(logits_NKLDHW: Tensor, true_NDHW: Tensor) -> Tensor:
@@ -247,14 +249,16 @@ def _error_nearby(guess_N3HW: Tensor, true_N3HW: Tensor) -> Tensor:
 
 
 def _source_loss(logits_N3HW: Tensor, errors_NSHW: Tensor) -> Tensor:
-    """Cross-entropy weighted by the error that each source saves: at its optimum, the top logit
-    is the source with the least expected error. Ties go to keeping, which loses nothing.
+    """For each pair of sources, the cross-entropy of the better one, weighted by the error that it
+    saves. So the top logit is the source with the least expected error, even where two are good
+    and one of them only a little better. Ties go to keeping, which loses nothing.
     """
     errors = (errors_NSHW + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
     errors = errors + torch.arange(DRAW + 1, device=errors.device)[:, None, None] * 1e-3
-    saved = errors.amax(dim=1, keepdim=True) - errors
-    weights = saved / (saved.sum(dim=1).mean() + 1e-3)
-    return -(weights * logits_N3HW.log_softmax(dim=1)).sum(dim=1).mean(dim=(1, 2))
+    saved = errors.roll(1, dims=1) - errors
+    lead = logits_N3HW - logits_N3HW.roll(1, dims=1)
+    weights = saved.abs() / (saved.abs().sum(dim=1).mean() + 1e-3)
+    return (weights * F.softplus(-lead * saved.sign())).sum(dim=1).mean(dim=(1, 2))
 
 
 # The networks
@@ -356,7 +360,7 @@ class Dynamics(nn.Module):
         if self.futures:
             out = out + self.futures(x_NCHW, futures_NK)
         out = out.unflatten(2, (-1, self.fsq.digits))
-        levels = self.fsq.values(torch.arange(self.fsq.levels, device=out.device)).view(-1, 1, 1, 1)
+        levels = self.fsq.each_value(out.device)
         logits = out[:, :, 2:]
         for gate, towards in ((out[:, :, :1] - 1, last_NDHW), (out[:, :, 1:2] + 1, moved_NDHW)):
             distance = (towards.contiguous()[:, None, None] - levels).abs() * (self.fsq.levels - 1)
@@ -466,9 +470,14 @@ class Camera(nn.Module):
         return by_action + out[..., :BINS] + out[..., BINS:].gather(-1, change)
 
     def predict(self, state: State, action_N: Tensor) -> Tensor:
-        """The median shift, [N, 2]."""
-        below = self(state, action_N).softmax(dim=-1).cumsum(dim=-1) < 0.5
-        return below.long().sum(dim=-1) - BINS // 2
+        """The mean of the shifts within a pixel of the median, [N, 2]. A game that draws at whole
+        pixels moves by 1 or by 2, and the median alone would never gather speed.
+        """
+        chances = self(state, action_N).softmax(dim=-1)
+        median = (chances.cumsum(dim=-1) < 0.5).long().sum(dim=-1, keepdim=True)
+        bins = torch.arange(BINS, device=chances.device)
+        near = chances * ((bins - median).abs() <= QUARTERS)
+        return ((near * bins).sum(dim=-1) / near.sum(dim=-1)).round().long() - BINS // 2
 
     def loss(self, state: State, action_N: Tensor, shift_N2: Tensor) -> Tensor:
         return F.cross_entropy(self(state, action_N).mT, shift_N2 + BINS // 2)

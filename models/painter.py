@@ -35,7 +35,7 @@ _OVERLAY_SIDE = 64
 class PainterConfig:
     width: Width = 48  # of the U-Net, on the grid of tokens
     coarse_width: Width = 96  # on a half and a quarter of that grid
-    blocks: Depth = 2  # at each of its coarse stages; the fine ones have half as many
+    blocks: Depth = 2  # at the bottom and at each stage going up; half as many going down
     margin: Annotated[int, Field(ge=BAND, le=64)] = (
         20  # tokens of canvas on each side of the screen
     )
@@ -89,7 +89,7 @@ class Painter(nn.Module):
             x = blocks(skip + F.pixel_shuffle(up(x), 2)[..., : skip.shape[2], : skip.shape[3]])
         prior = self.digits(x).float().contiguous().unflatten(1, (self.fsq.levels, -1))
         # The network gives the prior. The likelihood of the evidence needs no learning.
-        levels = self._levels()
+        levels = self.fsq.each_value(self.tile.device)
         return prior + levels * (evidence_NDHW[:, None] - levels / 2 * precision[:, None])
 
     def paint(
@@ -111,7 +111,7 @@ class Painter(nn.Module):
         # More evidence, as if the logits' mean were the truth.
         chances = (logits * (1 + _SHARPENING * before[:, None].square())).softmax(dim=1)
         mean, more = (
-            (chances * self._levels()).sum(dim=1),
+            (chances * self.fsq.each_value(self.tile.device)).sum(dim=1),
             precision_at(after) - precision_at(before),
         )
         normal = normal_NK[:, : math.prod(mean.shape[1:])].view_as(mean)
@@ -144,10 +144,6 @@ class Painter(nn.Module):
 
     def overlay_for(self, height: int, width: int) -> Tensor:
         return F.interpolate(self.overlay, (height, width))
-
-    def _levels(self) -> Tensor:
-        levels = torch.arange(self.fsq.levels, device=self.tile.device)
-        return self.fsq.values(levels).view(-1, 1, 1, 1)
 
 
 class NormedResidual(Residual):

@@ -56,6 +56,10 @@ class FSQ:
     def values(self, digits: Tensor) -> Tensor:
         return digits.float() * (2 / (self.levels - 1)) - 1
 
+    def each_value(self, device: torch.device) -> Tensor:
+        """[levels, 1, 1, 1]"""
+        return self.values(torch.arange(self.levels, device=device)).view(-1, 1, 1, 1)
+
     def pack(self, digits_NDHW: np.ndarray) -> np.ndarray:
         """One int64 per token; the first digit counts least."""
         return (digits_NDHW.astype(np.int64) * self._place_values()).sum(axis=-3)

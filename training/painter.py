@@ -21,7 +21,8 @@ from utils.pixels import to_floats
 
 CROP = 20  # tokens a side
 _COUNTED_STEPS, _AT_ONCE = 4000, 32
-_VISIBLE = 0.1  # a difference of colour, in [-1, 1]
+_VISIBLE, _EDGE = 0.1, 0.3  # differences of colour, in [-1, 1]
+_LONGEST_PLAIN = 12  # steps
 _UNEXPLAINED = 0.03  # a step's mean misfit
 _NEVER = 0.002  # of the steps
 _NEWS = (0.2, 0.02)  # a frame is pasted if this share of it is new: first the large pieces
@@ -61,10 +62,11 @@ def count_overlay(painter: Painter, steps: Transitions, ranks: Distributed) -> N
 
 def settle_shifts(painter: Painter, steps: Transitions) -> None:
     """Chooses each shift again, now that the overlay is known: the usual one of its action, none,
-    or the measured motion in whole pixels or as it is, whichever fits the scenery. A step over a
-    plain cannot be seen, so a tie goes to the first.
+    or the measured motion in whole pixels or as it is, whichever fits the scenery. A step that none
+    explains is left out of training.
 
-    A step that shows nothing to measure, or that no shift explains, is left out of training.
+    A step over a plain cannot be seen. Where the camera moves by tiles, the tie goes to the usual
+    shift. Any other camera is taken to have kept its course.
     """
     clear = 1 - painter.overlay_for(*steps.frames.shape[1:3])
     clear = F.pad(clear[..., 1:-1, 1:-1], (1,) * 4)  # so that what comes into view is left out
@@ -83,11 +85,33 @@ def settle_shifts(painter: Painter, steps: Transitions) -> None:
             misfit = (_apart(moved, after) - _VISIBLE).relu()
             costs.append((misfit * clear * (came > 0.9)).mean(dim=(1, 2, 3)))
         least, best = torch.stack(costs).min(dim=0)
-        blank = (
-            _apart(before, before.roll((1, 1), (2, 3))) * clear * clear.roll((1, 1), (2, 3))
-        ).amax(dim=(1, 2, 3)) < _VISIBLE
         steps.shifts[at] = candidates[best, at]
-        steps.weights[at] *= ~blank & (least < _UNEXPLAINED)
+        steps.weights[at] *= least < _UNEXPLAINED
+    if painter.tile == 1:
+        _bridge_plains(steps, clear)
+
+
+def _bridge_plains(steps: Transitions, clear: Tensor) -> None:
+    """On each axis, interpolates the shifts of the steps that show no edge across it, such as the
+    top of a jump. If there are too many in a row, they are left out of training.
+    """
+    numbers = np.arange(len(steps.shifts))
+    for axis, dim in enumerate((3, 2)):
+        edges = torch.cat(
+            [
+                (_apart(pixels, pixels.roll(1, dim)) * clear * clear.roll(1, dim) > _EDGE).sum(
+                    (1, 2, 3)
+                )
+                for pixels in map(to_floats, steps.frames.split(_AT_ONCE))
+            ]
+        )
+        seen = np.flatnonzero((edges.minimum(edges.roll(1)) >= PATCH).cpu())
+        if len(seen):
+            course = np.interp(numbers, seen, steps.shifts[:, axis].cpu().numpy()[seen])
+            steps.shifts[:, axis] = torch.from_numpy(course.round())
+            gaps = np.diff(np.r_[-1, seen, len(numbers)])[np.searchsorted(seen, numbers)]
+            lost = (gaps > _LONGEST_PLAIN) & ~np.isin(numbers, seen)
+            steps.weights[torch.from_numpy(lost)] = 0
 
 
 def _apart(one_N3HW: Tensor, other_N3HW: Tensor) -> Tensor:
@@ -123,7 +147,7 @@ def stitch(frames: np.ndarray, shifts: np.ndarray, clear: np.ndarray) -> Panoram
 
 
 def panoramas(painter: Painter, steps: Transitions) -> list[Panorama]:
-    """One for each piece of footage."""
+    """One for each stretch of steps whose shifts are known: those that have a weight."""
     frames, in_context = steps.frames.cpu().numpy(), (steps.weights == 0).cpu().numpy()
     shifts = steps.shifts.cpu().numpy()
     clear = painter.overlay_for(*frames.shape[1:3])[0, 0].cpu().numpy() == 0
@@ -145,8 +169,8 @@ def painter_stage(
     def crop(view: Panorama, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         spare = np.array(view.pixels.shape[1::-1]) - side
         x, y = first = rng.integers(np.minimum(spare, 0) - PATCH, np.maximum(spare, 0) + PATCH)
-        padded = np.pad(view.pixels, ((side, side), (side, side), (0, 0)))
-        return padded[side + y : 2 * side + y, side + x : 2 * side + x], view.corner + first
+        moved = np.array([[1.0, 0, -x], [0, 1, -y]])
+        return cv2.warpAffine(view.pixels, moved, (side, side)), view.corner + first
 
     def batches(start: int) -> Iterator[Batch]:
         for step in itertools.count(start):

@@ -3,7 +3,6 @@ keys on real contexts, and the dynamics on a pool of its own dreams.
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models import dynamics
-from models.dynamics import BINS, State, Truth
+from models.dynamics import BINS, QUARTERS, State, Truth
 from models.tokenizer import hidden_weights
 from models.world import World
 from training.augment import disguise, graft, patchwork
@@ -26,7 +25,9 @@ POOL_BATCHES = 4  # the pool's size
 LIFETIMES = (1.2, 100)  # the mean steps of its shortest-lived dream, and of its longest
 GRAFTED = 0.1  # the share of its new dreams that begin with a flaw
 STRAYED = 3  # a dream this many times as wrong as a usual first step has slipped
-MENDED = 0.3  # the chance that one goes on all the same, if it has slipped in a single place
+UNLIKE = 0.25  # the squared error of a patch that shows another thing than the truth does
+OUTCOME_WEIGHTS = (0.1, 0.5)  # in the loss; the second beside lossy tokens, whose own stays high
+SKIDDED, SKID = 0.17, 1.6  # how often a dream skids on each axis, and by how many pixels at most
 RARE = 5  # how much more often a reward or an end is drawn, until its loss is known
 PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its loss
 
@@ -109,8 +110,15 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
         return pools[rng.choice(len(pools), p=shares)](rng)
 
     parts = world.networks.dynamics.named_children()
-    model = nn.ModuleDict({name: part for name, part in parts if name not in ("camera", "painter")})
+    done = ("painter",) if _can_skid(world) else ("painter", "camera")
+    model = nn.ModuleDict({name: part for name, part in parts if name not in done})
     return Stage("dynamics", model, hidden_weights(model), loss, state=pools)
+
+
+def _can_skid(world: World) -> bool:
+    """Whether its scenery stays put, so that the small errors of a gliding camera add up."""
+    painter = world.networks.dynamics.painter
+    return bool(painter and painter.tile == 1)
 
 
 class Pool(nn.Module):
@@ -121,15 +129,17 @@ class Pool(nn.Module):
     anew at random, at its shot's end, or when it has strayed too far to be scored; and it starts
     most often at the steps that had the highest loss, which are the bounces and the points.
 
+    Beside a painter, the camera learns here too. Now and then a dream skids by a pixel, unknown to
+    it, and its next shift must make up for that. So it learns to get out of a wall.
+
     It is all tensors on the device, and nothing here waits for one.
     """
 
     at_N: Tensor  # the step that each dream takes next
     slips_N: Tensor  # for how many steps running it has been far from the truth
+    skids_N2: Tensor  # how far its last shift was from the true one
     priorities: Tensor
-    usual: (
-        Tensor  # running means: of the loss, and of a first step's error and its worst patch's log
-    )
+    usual: Tensor  # running means: of the loss, and of a first step's error
 
     def __init__(self, world: World, steps: Transitions, batch_size: int) -> None:
         super().__init__()
@@ -141,14 +151,16 @@ class Pool(nn.Module):
             self.register_buffer(name, part.contiguous())
         self.register_buffer("at_N", first)
         self.register_buffer("slips_N", torch.full_like(first, 2))
+        self.register_buffer("skids_N2", torch.zeros_like(steps.shifts[first]))
+        self._skidding = _can_skid(world)
         self.register_buffer("priorities", 1.0 + (RARE - 1) * ((steps.rewards > 0) | steps.ends))
-        self.register_buffer("usual", torch.ones(3, device=device))
+        self.register_buffer("usual", torch.ones(2, device=device))
 
     def forward(self, rng: np.random.Generator) -> Losses:
         world, steps, count = self._world, self._steps, self._batch_size
         networks, device = world.networks, self.at_N.device
         rows = slice(first := count * int(rng.integers(POOL_BATCHES)), first + count)
-        uniform = _uniform(rng, device, count, 8)
+        uniform = _uniform(rng, device, count, 7)
 
         at = self.at_N[rows] % len(steps.weights)
         # In a game with chance, a slip may be a sound dream that went another way. To be scored
@@ -171,40 +183,54 @@ class Pool(nn.Module):
         noise = _uniform(rng, device, count, world.fsq.levels, *digits.shape[1:])
         noise = -world.config.temperature * (-(noise + 1e-20).log()).log()
         truth = Truth(digits, to_floats(steps.frames[at]), steps.rewards[at], steps.ends[at])
+        # A dream whose coin came in another lane has not earned the truth's reward.
+        outcome_weight = torch.full_like(uniform[:, 0], OUTCOME_WEIGHTS[0])
+        if networks.dynamics.compositor:
+            apart = F.avg_pool2d((state.frame_N3HW - real.frame_N3HW).square(), world.patch_size)
+            outcome_weight = OUTCOME_WEIGHTS[1] * (apart.mean(dim=1).amax(dim=(1, 2)) < UNLIKE)
+        camera_loss, skids = torch.zeros((), device=device), torch.zeros_like(shift)
+        if self._skidding and networks.dynamics.camera:
+            shift = (shift - self.skids_N2[rows] * ~anew[:, None]).clamp(-(BINS // 2), BINS // 2)
+            camera_loss = networks.dynamics.camera.loss(state, steps.actions[at], shift)
+            chance, length = _uniform(rng, device, 2, count, 2)
+            skids = ((2 * length - 1) * SKID * QUARTERS * (chance < SKIDDED)).round().long()
         state, prediction = dynamics.advance(
-            networks.dynamics, networks.tokenizer, state, steps.actions[at], shift, noise, truth
+            networks.dynamics,
+            networks.tokenizer,
+            state,
+            steps.actions[at],
+            shift + skids,
+            noise,
+            truth,
         )
-        loss_N = dynamics.loss(networks.dynamics, prediction, truth, steps.digits[at - 1])
+        state.shifts_NT2[:, -1] = steps.shifts[at]
+        picture, outcome = dynamics.loss(networks.dynamics, prediction, truth, steps.digits[at - 1])
+        level = ~skids.any(dim=1)
+        loss_N = picture * level + outcome_weight * outcome
 
         with torch.no_grad():
-            error = F.mse_loss(
-                state.values_NTDHW[:, -1], world.fsq.values(digits), reduction="none"
-            )
-            error = error.mean(dim=(1, 2, 3))
-            patches = F.adaptive_avg_pool2d(
-                (state.frame_N3HW - truth.frame_N3HW).square(), (digits.shape[2], digits.shape[3])
-            )
+            miss = state.values_NTDHW[:, -1] - world.fsq.values(digits)
             if networks.dynamics.painter:  # errors of the shifts add up, and show best in pixels
-                error = patches.mean(dim=(1, 2, 3))
-            worst = (patches.mean(dim=1).amax(dim=(1, 2)) + 1e-4).log()
+                miss = state.frame_N3HW - truth.frame_N3HW
+            error = miss.square().mean(dim=(1, 2, 3))
             slips = torch.where(anew, grafted.long(), self.slips_N[rows])
-            sound = slips == 0
+            sound = (slips == 0) & level
             means = [
                 (figure * mask).sum() / mask.sum().clamp(min=1)
-                for figure, mask in ((loss_N, sound), (error, sound & anew), (worst, sound & anew))
+                for figure, mask in ((loss_N, sound), (error, sound & anew))
             ]
             self.usual.lerp_(torch.stack(means), 0.05)
             priority = (loss_N / self.usual[0]).clamp(*PRIORITIES)
             self.priorities[at] = priority.where(sound, self.priorities[at])
-            slipped = error > STRAYED * self.usual[1]
-            if networks.dynamics.futures and networks.dynamics.compositor:
-                # A coin in another lane, or another digit on the HUD, is lost in the mean error.
-                slipped |= (worst > self.usual[2] + math.log(STRAYED)) & (uniform[:, 7] > MENDED)
-            self.slips_N[rows] = (slips + 1) * slipped
+            self.slips_N[rows] = (slips + 1) * (error > STRAYED * self.usual[1]) * level
+            self.skids_N2[rows] = skids
             self.at_N[rows] = at + 1
             for name, part in state._asdict().items():
                 self.get_buffer(name)[rows] = part
-        return loss_N.mean(), {"error": means[1], "own_context": (~anew).float().mean()}
+        return loss_N.mean() + camera_loss, {
+            "error": means[1],
+            "own_context": (~anew).float().mean(),
+        }
 
 
 def _shares(groups: Sequence[Transitions]) -> np.ndarray:

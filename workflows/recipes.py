@@ -53,7 +53,7 @@ RECIPES = {
         0.1,
         futures=1,
     ),
-    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 10_000), 0.3),
+    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 12_000), 0.3),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
         Steps(3500, 6000, 4000, 9000),
@@ -75,7 +75,7 @@ RECIPES = {
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Steps(14_000, 1500, 2500),
+        Steps(19_000, 1500, 2500),
         0.1,
         general=True,
         futures=1,
@@ -100,13 +100,14 @@ EMBEDDING_FOOTAGE = [
 def retrain(
     name: str, out: Path, report: Report = silent, say: Say | None = None
 ) -> dict[str, Any] | None:
-    """Records into `out`/footage and trains into `out`/`name`. Run again, it goes on."""
+    """Records into `out`/footage/`name` and trains into `out`/`name`. Run again, it goes on."""
+    footage = out / "footage" / name  # two recipes may want different recordings of one seed
     if name in AUTOPILOT_STEPS:
         game = name.removesuffix("-autopilot")
         file = out / name / f"{game}.safetensors"
         return train_autopilot(game, AUTOPILOT_STEPS[name], file, report)
     if name == "embedding":
-        footages = [open_footage(path) for path in _recorded(EMBEDDING_FOOTAGE, out, report)]
+        footages = [open_footage(path) for path in _recorded(EMBEDDING_FOOTAGE, footage, report)]
         ratios = tuple(each.ratio for each in EMBEDDING_FOOTAGE)
         return train_embedding(footages, ratios, EMBEDDING_STEPS, out / name / WEIGHTS, report)
     if name not in RECIPES:
@@ -123,16 +124,16 @@ def retrain(
         painter=recipe.steps.painter > 0,
     )
     paths, command = (
-        _recorded(recipe.recordings, out, report),
+        _recorded(recipe.recordings, footage, report),
         f"python cli.py retrain {name} --out runs",
     )
-    unseen = name if name in BUILT_IN else _recorded([UNSEEN_GAME], out, report)[0]
+    unseen = name if name in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
     options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
     return train(paths, out / name, settings, resume=True, say=say, **options)
 
 
-def _recorded(recordings: list[Recording], out: Path, report: Report) -> list[Path]:
-    paths = [out / "footage" / f"{each.game}-{each.seed}.h5" for each in recordings]
+def _recorded(recordings: list[Recording], folder: Path, report: Report) -> list[Path]:
+    paths = [folder / f"{each.game}-{each.seed}.h5" for each in recordings]
     for path, each in zip(paths, recordings, strict=True):
         if not path.exists():
             record(

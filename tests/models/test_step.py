@@ -13,9 +13,12 @@ import torch.nn.functional as F
 from models import World
 from models.config import WorldConfig
 from models.dynamics import (
+    BINS,
     KEEP,
+    MOVE,
     State,
     Truth,
+    _source_loss,
     advance,
     first_state,
     map_taps,
@@ -26,6 +29,7 @@ from models.dynamics import (
     write_map,
 )
 from models.export import INPUTS, FlatStep, example_inputs, export_onnx, export_program
+from models.tokenizer import start_at_zero
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
 from tests.rigs.worlds import PARTS, random_world
@@ -84,6 +88,38 @@ def test_the_dreams_of_a_batch_do_not_touch_each_other(world):
     assert psnr(to_bytes(frames[1:2]).numpy(), to_bytes(frame).numpy()) > 50
 
 
+def test_a_rollout_of_a_batch_gives_each_row_its_own_keys():
+    world = random_world("camera")
+    together = world.rollout(world.starts, [KEYS[:2], KEYS[2:4], KEYS[4:]], temperature=0)
+    assert psnr(together[1], world.rollout(world.starts[1], KEYS[2:4], temperature=0)) > 50
+
+
+@pytest.mark.parametrize(
+    ("chances", "shift"),
+    [({4: 0.75, 8: 0.25}, 5), ({0: 0.6, -4: 0.4}, -2), ({0: 0.45, 28: 0.55}, 28)],
+)
+def test_the_camera_blends_shifts_a_pixel_apart_and_chooses_between_others(chances, shift):
+    world = random_world("camera")
+    camera, logits = world.networks.dynamics.camera, torch.full((2, BINS), -30.0)
+    for quarters, chance in chances.items():
+        logits[:, BINS // 2 + quarters] = np.log(chance)
+    start_at_zero(camera.head)
+    camera.action_prior.weight.data[1] = logits.flatten()
+    state = world.start(world.starts[0]).state
+    with torch.inference_mode():
+        assert camera.predict(state, torch.tensor([1])).tolist() == [[shift, shift]]
+
+
+def test_of_two_good_sources_the_slightly_better_one_wins_clearly():
+    errors, logits = torch.tensor([1, 0, 0.003]).view(1, 3, 1, 1), torch.zeros(1, 3, 1, 1)
+    optimizer = torch.optim.Adam([logits.requires_grad_()], 0.3)
+    for _ in range(100):
+        optimizer.zero_grad()
+        _source_loss(logits, errors).backward()
+        optimizer.step()
+    assert logits.flatten().softmax(dim=0)[MOVE] > 0.8
+
+
 def test_any_multiple_of_the_patch_steps_on_any_device(world):
     frames, on_meta = np.stack(list(scrolling(4, 20, 36))), pickle.loads(pickle.dumps(world))
     on_meta.networks.to("meta")
@@ -98,8 +134,9 @@ def test_a_world_comes_back_from_its_folder(world, tmp_path):
     assert np.array_equal(*(w.rollout(w.starts[0], KEYS, seed=1) for w in (world, again)))
 
 
-def test_the_step_passes_torch_export():
-    world = random_world("painter")
+@pytest.mark.parametrize("kind", ["camera", "painter"])
+def test_the_step_passes_torch_export(kind):
+    world = random_world(kind)
     inputs = (*world.start(world.starts[0]).state, *example_inputs(world)[-2:])
     inputs = [part.contiguous() for part in inputs]
     with torch.no_grad():

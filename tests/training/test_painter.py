@@ -1,5 +1,6 @@
 """The painter, and the panoramas that it learns from, in a small game whose map is known."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -16,6 +17,7 @@ from training.init import first_world
 from training.loop import Budget, fit
 from training.painter import count_overlay, painter_stage, panoramas, settle_shifts, stitch
 from training.settings import Settings
+from training.stages import dynamics_stage
 
 CPU = Distributed(torch.device("cpu"))
 TILE, SIDE, HUD = 5, 40, 8
@@ -114,12 +116,55 @@ def test_a_painter_for_a_still_camera_is_refused(cli, tmp_path):
     assert "never moves" in said.refusal and not (tmp_path / "a").exists()
 
 
-def test_steps_that_show_nothing_or_that_no_shift_explains_are_left_out(settled):
+def test_steps_that_no_shift_explains_are_left_out(settled):
     world, steps, _ = settled
     steps = type(steps)(*(part[:60].clone() for part in steps))
-    before = steps.weights > 0
-    steps.frames[20:24] = 0
+    kept = steps.weights > 0
     steps.frames[40] = torch.randint(256, steps.frames[40].shape)
     settle_shifts(world.networks.dynamics.painter, steps)
-    assert not steps.weights[[21, 22, 23, 24, 40, 41]].any()
-    assert before[42:].any() and torch.equal(steps.weights[42:] > 0, before[42:])
+    assert kept[[40, 41]].all()
+    kept[[40, 41]] = False
+    assert torch.equal(steps.weights > 0, kept)
+
+
+@pytest.fixture(scope="module")
+def jumps(tmp_path_factory, narrow):
+    """A camera that leaps out of sight of the ground, beside a plain wall; once for very long."""
+    leap = np.r_[0, 0, 0, 0, 0, 8:-9:-1]
+    speeds = np.r_[np.tile(leap, 2), leap[:13], [0] * 20, leap[14:], np.tile(leap, 12)]
+    frames = np.zeros((len(speeds), SIDE, SIDE, 3), np.uint8)
+    for frame, height in zip(frames, speeds.cumsum(), strict=True):
+        frame[8 + height :], frame[:, :6] = (200, 140, 60), 230
+    path, keys = tmp_path_factory.mktemp("jumps") / "a.h5", (speeds[1:] == 8).astype(int)
+    write_footage(path, frames, fps=15, actions=keys, action_names=["none", "jump"])
+    settings = Settings(steps=3, painter=True)
+    data = dataclasses.replace(gather([open_footage(path)], settings, None), camera=True)
+    world = first_world(data, settings, None, "jumps")
+    (steps,) = join([encode(world, data, 0, range(120))], data, CPU.device)
+    settle_shifts(world.networks.dynamics.painter, steps)
+    return world, steps, torch.from_numpy(4 * speeds[:120])
+
+
+def test_a_leap_keeps_its_course_while_no_ground_is_in_sight(jumps):
+    _, steps, true = jumps
+    assert not steps.frames[10:16, :, 6:].any() and steps.weights[4:44].all()
+    assert torch.equal(steps.shifts[10:17, 1], true[10:17])
+    assert not steps.weights[58:76].any()
+
+
+def test_the_camera_learns_to_make_up_for_a_skid_that_its_dream_does_not_record(jumps):
+    world, steps, _ = jumps
+    stage, camera, asked = dynamics_stage(world, [steps], 24), world.networks.dynamics.camera, []
+    (pool,), loss, rng = stage.state, camera.loss, np.random.default_rng(0)
+    camera.loss = lambda *given: asked.append(given) or loss(*given)
+    mended = 0
+    for _ in range(12):
+        at, skids = pool.at_N.clone(), pool.skids_N2.clone()
+        stage.loss({}, rng)[0].backward()
+        rows = (pool.at_N != at).nonzero()[0, 0] // 24 * 24 + torch.arange(24)
+        true, wanted = steps.shifts[pool.at_N[rows] - 1], asked[-1][2]
+        mending = (wanted != true).any(dim=1)
+        assert torch.equal(wanted[mending], (true - skids[rows])[mending])
+        assert torch.equal(pool.shifts_NT2[rows, -1], true)
+        mended += mending.sum()
+    assert mended > 10 and camera.head.weight.grad.any() and "camera" in stage.model

@@ -35,7 +35,7 @@ STEPS = """async ([actions, noise]) => {
 }"""
 
 
-@pytest.mark.parametrize("name", ["paddles", "painter"])
+@pytest.mark.parametrize("name", ["paddles", "camera", "painter"])
 def test_the_browser_gives_the_frames_that_torch_gives(visit, tmp_path, name):
     world = World.from_pretrained(name) if name == "paddles" else random_world(name)
     files = site.world_files(world, name)
