@@ -5,7 +5,7 @@ quantization (FSQ), which needs no codebook.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 PATCH = 4
+SEARCHES = 4  # rounds of `encode_by_search`
 Width = Annotated[int, Field(ge=4, le=1024)]
 Depth = Annotated[int, Field(ge=0, le=64)]
 
@@ -89,6 +90,10 @@ def rms_norm(x_NCHW: Tensor) -> Tensor:
     return x_NCHW * ((x_NCHW * x_NCHW).mean(dim=1, keepdim=True) + 1e-4).rsqrt()
 
 
+def _backwards(layer: nn.Conv2d, slope_NCHW: Tensor) -> Tensor:
+    return F.conv_transpose2d(slope_NCHW, layer.weight, padding=layer.kernel_size[0] // 2)
+
+
 def start_at_zero(*layers: nn.Module) -> None:
     for parameter in nn.ModuleList(layers).parameters():
         nn.init.zeros_(parameter)
@@ -130,6 +135,36 @@ class Tokenizer(nn.Module):
             e.square().mean((1, 2, 3), True) for e in (lost, pixels_N3HW - self.decode(second))
         )
         return first.where(torch.le(*errors), second)
+
+    def encode_by_search(self, pixels_N3HW: Tensor) -> Tensor:
+        """The encoder rounds each digit alone, and wide tokens have many. So, a few times, each
+        token moves its most promising digit by one level, and keeps that if its patch gains.
+        """
+        values, level = self.encode_carefully(pixels_N3HW), 2 / (self.fsq.levels - 1)
+        for _ in range(SEARCHES):
+            lost, slope = self._error_and_slope(values, pixels_N3HW)
+            slope = slope * ((values + level * slope.sign()).abs() < 1 + level / 2)
+            tried = values + level * slope.sign() * (slope.abs() == slope.abs().amax(1, True))
+            gain = lost.square() - (pixels_N3HW - self.decode(tried)).square()
+            values = tried.where(F.avg_pool2d(gain.mean(1, True), PATCH) > 0, values)
+        return values
+
+    def _error_and_slope(self, values_NDHW: Tensor, pixels_N3HW: Tensor) -> tuple[Tensor, Tensor]:
+        """What decoding loses, and how fast each digit would lessen its square.
+
+        It backpropagates by hand: autograd starts threads that a forked GPU worker cannot have.
+        """
+        first, *blocks, last, shuffle = cast(list[Any], self.decoder)
+        x, middles = first(values_NDHW), []
+        for block in blocks:
+            middles.append(block.spread(x))
+            x = x + block.mix(F.silu(middles[-1]))
+        lost = pixels_N3HW - shuffle(last(x)).float().clamp(-1, 1)
+        slope = _backwards(last, F.pixel_unshuffle(lost, PATCH))
+        for block, middle in zip(reversed(blocks), reversed(middles), strict=True):
+            silu_slope = middle.sigmoid() * (1 + middle - F.silu(middle))
+            slope = slope + _backwards(block.spread, _backwards(block.mix, slope) * silu_slope)
+        return lost, _backwards(first, slope).float()
 
     def decode(self, values_NDHW: Tensor) -> Tensor:
         return self.decoder(values_NDHW).float().clamp(-1, 1)

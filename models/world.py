@@ -241,7 +241,10 @@ class World:
 
     def encode(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T, H / patch, W / patch]."""
-        return self.fsq.pack(self._digits(self.networks.tokenizer.encode_carefully, frames))
+        tokenizer = self.networks.tokenizer
+        searches = self.format_version == WorldConfig.format_version and self.config.tokenizer.wide
+        encoder = tokenizer.encode_by_search if searches else tokenizer.encode_carefully
+        return self.fsq.pack(self._digits(encoder, frames))
 
     def encode_digits(self, frames: np.ndarray) -> np.ndarray:
         """uint8 [T, digits, H / patch, W / patch], in one try: as the dynamics sees them."""

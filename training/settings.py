@@ -45,7 +45,7 @@ SIZES = {  # about 1, 5 and 25 million parameters, without a painter
         PainterConfig(width=192, coarse_width=352, blocks=6),
     ),
 }
-GENERAL_TOKENIZER = TokenizerConfig(digits=26, levels=4, width=96, decoder_blocks=3)
+GENERAL_TOKENIZER = TokenizerConfig(digits=20, levels=6, width=96, decoder_blocks=3)
 
 
 class Steps(NamedTuple):

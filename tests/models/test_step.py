@@ -32,7 +32,7 @@ from models.export import INPUTS, FlatStep, example_inputs, export_onnx, export_
 from models.tokenizer import start_at_zero
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
-from tests.rigs.worlds import PARTS, random_world
+from tests.rigs.worlds import PARTS, random_world, released_folder
 from training.settings import SIZES
 from utils.errors import WorldletError
 from utils.frames import psnr
@@ -238,3 +238,18 @@ def test_training_learns_in_the_nearest_future_and_noise_draws_among_them():
     nearest = torch.stack(surprises).flatten(2).sum(dim=2).argmin(dim=0)
     assert len(nearest.unique()) > 1
     assert torch.equal(advance(*given, 0 * noise, Truth(digits, *[None] * 3))[1].future_N, nearest)
+
+
+def test_the_search_follows_the_gradient_and_beats_the_encoders_second_try(coinrun):
+    tokenizer = World.from_pretrained(released_folder("base")).networks.tokenizer
+    pixels = to_floats(coinrun[::2500])
+    values = tokenizer.encode(pixels).detach().requires_grad_()
+    lost, slope = tokenizer._error_and_slope(values, pixels)
+    (gradient,) = torch.autograd.grad(tokenizer.decoder(values), values, lost.detach())
+    assert torch.allclose(slope, gradient, atol=1e-4)
+    with torch.inference_mode():
+        found, second = tokenizer.encode_by_search(pixels), tokenizer.encode_carefully(pixels)
+        errors = [F.mse_loss(tokenizer.decode(each), pixels) for each in (found, second)]
+    assert errors[0] < 0.9 * errors[1]
+    assert torch.allclose(tokenizer.fsq.values(tokenizer.fsq.round(found)), found, atol=1e-5)
+    assert found.abs().max() < 1.001
