@@ -62,13 +62,13 @@ def disguise(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return out
 
 
-def patchwork(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Makes two frames in three of blots from two recoloured ones, and leaves the rest as they are.
+def patchwork(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Makes a share of the frames of blots from two recoloured ones, and leaves the rest as they are.
 
     The game's own shapes stay, among new edges and colours like those of a level not yet seen.
     """
     out = frames.copy()
-    for index in range(2 * len(frames) // 3):
+    for index in range(int(share * len(frames))):
         one, other = (_recolour(_turn(frames[n], rng), rng) for n in (index, -1 - index))
         field = cv2.resize(rng.random((7, 7)), one.shape[1::-1], interpolation=cv2.INTER_CUBIC)
         out[index] = np.where(field[..., None] > 0.5, one, other)

@@ -21,6 +21,7 @@ from training.loop import Batch, Losses, Stage
 from utils.pixels import to_floats
 
 _CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it as much
+PATCHED = 2 / 3  # the share of one game's frames that wide tokens get as patchworks
 POOL_BATCHES = 4  # the pool's size
 LIFETIMES = (1.2, 100)  # the mean steps of its shortest-lived dream, and of its longest
 GRAFTED = 0.1  # the share of its new dreams that begin with a flaw
@@ -32,7 +33,9 @@ RARE = 5  # how much more often a reward or an end is drawn, until its loss is k
 PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its loss
 
 
-def tokenizer_stage(world: World, data: TrainingSet, batch_size: int, rank: int) -> Stage:
+def tokenizer_stage(
+    world: World, data: TrainingSet, batch_size: int, rank: int, patched: float = PATCHED
+) -> Stage:
     tokenizer, patch = world.networks.tokenizer, world.patch_size
     chances = np.divide(data.ratios, sum(data.ratios))
     side = min(_CROP, *itertools.chain(*world.config.frame_shapes))
@@ -54,7 +57,8 @@ def tokenizer_stage(world: World, data: TrainingSet, batch_size: int, rank: int)
             sources = rng.choice(len(chances), batch_size, p=chances)
             frames = np.stack([crop(source, rng) for source in sources])
             if world.config.tokenizer.wide:  # such tokens can learn colours by heart
-                frames = (disguise if world.config.general else patchwork)(frames, rng)
+                general = world.config.general
+                frames = disguise(frames, rng) if general else patchwork(frames, patched, rng)
             yield {"frames": torch.from_numpy(frames)}
 
     def loss(batch: Batch, _: np.random.Generator) -> Losses:

@@ -18,7 +18,7 @@ from training.init import drop_compositor, needs_compositor
 from training.loop import Budget, Stage, fit
 from training.painter import count_overlay, painter_stage, settle_shifts
 from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, Settings
-from training.stages import actions_stage, count_shifts, dynamics_stage, tokenizer_stage
+from training.stages import PATCHED, actions_stage, count_shifts, dynamics_stage, tokenizer_stage
 from training.watch import Say, Watcher
 from utils.errors import WorldletError
 from utils.progress import Report
@@ -67,8 +67,7 @@ class Run:
             world.networks.to(ranks.device)
             self._watcher = Watcher(world, data.footages[0], self._folder.path, self._say)
             if settings.stage != "dynamics":
-                stage = tokenizer_stage(world, data, self._batch_size("tokenizer"), ranks.rank)
-                self._fit(stage, self._tokenizer_lr_scale())
+                self._fit_tokenizer(world, data)
             world.networks.tokenizer.half().float()  # so the dynamics learns the stored tokens
             if not ranks.share(needs_compositor(world, data)):
                 drop_compositor(world)
@@ -151,7 +150,7 @@ class Run:
         """
         settings, worth = self._settings, self._cpu_seconds
         end = self._seconds - SCORING_SHARE * min(self._seconds, _LONG_RUN) * settings.scored
-        briefly = 0.62 if settings.start else 0.44
+        briefly = 0.7 if settings.start else 0.44
         shares = {
             "tokenizer": np.interp(worth, (60, 300, 1800), (briefly, 0.44, 0.2)),
             # A GPU measures motion no faster.
@@ -165,10 +164,16 @@ class Run:
         deadline = end if part in ("dynamics", settings.stage) else float(over_by[part])
         return self._began + deadline - time.monotonic()
 
-    def _tokenizer_lr_scale(self) -> float:
-        """A short run cannot win back what long strides undo in a trained tokenizer."""
-        adapting = self._settings.start and self._settings.minutes
-        return float(np.interp(self._cpu_seconds, (60, 1800), (0.55, 1))) if adapting else 1
+    def _fit_tokenizer(self, world: World, data: TrainingSet) -> None:
+        """A minute of adapting gains most from many short strides on the game's own frames. It
+        cannot win back what long ones undo, and has no time to learn colours by heart.
+        """
+        settings = self._settings
+        adapting = settings.start and settings.minutes
+        haste = float(np.interp(self._cpu_seconds, (60, 1800), (1, 0))) if adapting else 0
+        size = settings.batch or round(self._batch_size("tokenizer") * (1 - haste / 2))
+        patched = PATCHED * (1 - 0.8 * haste)
+        self._fit(tokenizer_stage(world, data, size, self._ranks.rank, patched), 1 - haste / 4)
 
     def _batch_size(self, stage: str) -> int:
         factor = GPU_BATCH_FACTOR if self._ranks.device.type == "cuda" else 1

@@ -56,7 +56,7 @@ RECIPES = {
     "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 12_000), 0.3),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
-        Steps(3500, 6000, 4000, 9000),
+        Steps(3500, 6000, 5000, 9000),
         0.1,
         futures=1,
     ),
@@ -65,7 +65,7 @@ RECIPES = {
         Steps(3500, 4000, 5000, 9000),
         0.1,
     ),
-    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(6000, 1500, 6000), 0.5),
+    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(5000, 1500, 7000), 0.3),
     "base": Recipe(
         [
             Recording("arcade", 20_000, 3, ratio=24),
