@@ -63,7 +63,7 @@ def disguise(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def patchwork(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Makes a share of the frames of blots from two recoloured ones, and leaves the rest as they are.
+    """Makes a share of the frames of blots from two recoloured ones, and leaves the rest alone.
 
     The game's own shapes stay, among new edges and colours like those of a level not yet seen.
     """

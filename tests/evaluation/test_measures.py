@@ -153,6 +153,12 @@ def test_the_shipped_bricks_keeps_its_rules():
     assert scores["edge_ratio"]["ratio"] > 0.85 and scores["inferred_actions"]["accuracy"] > 0.8
 
 
+def test_in_the_shipped_racer_coins_keep_coming_and_are_rewarded():
+    rules = probe_rules(World.from_pretrained("racer"), "racer", 200, range(2000, 2005))
+    assert all(each["share"] >= 0.85 for each in rules.values()), rules
+    assert rules["a coin arrives"]["events"] >= 30
+
+
 def test_the_shipped_paddles_keeps_its_rules_and_is_called_good():
     world = World.from_pretrained("paddles")
     assert np.median(in_step(world, "paddles", range(2000, 2005))) >= 100

@@ -4,10 +4,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from models.gym import DreamEnv, DreamVectorEnv
+from tests.rigs.worlds import released_folder
 from utils.errors import WorldletError
 
 
-@pytest.mark.parametrize("world", ["paddles", "racer"])
+@pytest.mark.parametrize("world", ["paddles", "racer", released_folder("racer")])
 def test_gymnasiums_own_check_passes(world):
     check_env(gymnasium.make("worldlet/Dream-v0", world=world, render_mode="rgb_array").unwrapped)
 

@@ -23,6 +23,7 @@ GAMEPAD = """() => {
     navigator.getGamepads = () => [pad];
     dispatchEvent(new Event("gamepadconnected"));
 }"""
+SLOW_DEVICE = "const now = performance.now.bind(performance); performance.now = () => 100 * now()"
 HIDE = """() => {
     Object.defineProperty(document, "hidden", { value: true });
     document.dispatchEvent(new Event("visibilitychange"));
@@ -76,8 +77,9 @@ def test_a_finger_on_a_button_moves_it_too(app, visit):
 
 
 def test_the_autopilot_plays_and_a_new_start_keeps_it(app, visit):
-    open_play(page := visit(None), app.url, "racer")
-    expect(page.locator("#play-where")).to_contain_text(re.compile("server's CPU.*pasted"))
+    (page := visit(None)).add_init_script(SLOW_DEVICE)
+    open_play(page, app.url, "racer")
+    expect(page.locator("#play-where")).to_contain_text("server's CPU")
     page.check("#play-autopilot")
     page.click("#play-start")
     with page.expect_response("**/play/open"):
@@ -89,6 +91,8 @@ def test_the_autopilot_plays_and_a_new_start_keeps_it(app, visit):
     pick(page, "play-world", "Crafter")
     expect(page.locator("#play-legend")).to_contain_text("Space")
     expect(page.locator("#play-autopilot")).to_be_hidden()
+    open_play(page, app.url, "freedoom")
+    expect(page.locator("#play-where")).to_contain_text(re.compile("server's CPU.*pasted"))
 
 
 def test_a_gamepad_starts_and_steers_and_the_autopilot_plays_in_the_browser(app, visit):
@@ -120,9 +124,7 @@ def test_a_cut_download_can_be_tried_again_and_a_wrong_link_offers_the_others(ap
 
 def test_a_device_that_is_too_slow_plays_on_the_server(app, visit):
     page = visit(None)
-    page.add_init_script(
-        "const now = performance.now.bind(performance); performance.now = () => 100 * now()"
-    )
+    page.add_init_script(SLOW_DEVICE)
     open_play(page, app.url, "bricks")
     expect(page.locator("#play-where")).to_contain_text("server's CPU, as this device is too slow")
     page.evaluate("delete performance.now")
@@ -135,7 +137,7 @@ def test_a_device_that_is_too_slow_plays_on_the_server(app, visit):
 @pytest.mark.parametrize("leaving", ["closed", "hidden", "another tab"])
 def test_one_player_too_many_is_told_to_wait_until_a_page_goes(app, visit, leaving):
     page, sitting, waiting = visit(None), Player(app.url, "paddles"), Player(app.url, "paddles")
-    open_play(page, app.url, "racer")
+    open_play(page, app.url, "base")
     page.click("#play-start")
     expect(page.locator("#play-rate")).to_contain_text("frames a second")
     with sitting.stream() as events:
