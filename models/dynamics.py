@@ -34,6 +34,7 @@ BINS = 2 * REACH * QUARTERS + 1
 KEEP, MOVE, DRAW = range(3)  # where a pixel can come from
 MOST_REWARDS = 16
 FUTURE_TEMPERATURE = 3  # over that of the digits, where chance is mostly the network's own doubt
+_DOUBT = 5  # how much more the error of keeping or drawing counts, on a painter's scenery
 _CONDITION = 128
 _LOBES = torch.arange(3 * QUARTERS + 1) / QUARTERS
 _LANCZOS = (4096 * _LOBES.sinc() * (_LOBES / 3).sinc()).round() / 4096
@@ -225,9 +226,13 @@ def loss(
     if prediction.sources_N3HW is not None and prediction.candidates_NS3HW is not None:
         errors = (prediction.candidates_NS3HW - truth.frame_N3HW[:, None]).square().mean(dim=2)
         if dynamics.painter:
-            # A measured shift is often a pixel off. To make up for that would wear edges away.
-            near = _error_nearby(prediction.candidates_NS3HW[:, MOVE], truth.frame_N3HW)
-            errors[:, MOVE] = near.where(dynamics.clear(truth.frame_N3HW)[0] > 0, errors[:, MOVE])
+            # A measured shift is often a pixel off, and to make up for that would wear edges
+            # away. So scenery moves, unless another source is surely better.
+            on_scenery = _DOUBT * (errors + 1e-3)
+            on_scenery[:, MOVE] = _error_nearby(
+                prediction.candidates_NS3HW[:, MOVE], truth.frame_N3HW
+            )
+            errors = on_scenery.where(dynamics.clear(truth.frame_N3HW) > 0, errors)
         picture = picture + _source_loss(prediction.sources_N3HW, errors)
     reward = F.cross_entropy(prediction.reward_NR, truth.reward_N, reduction="none")
     end = F.binary_cross_entropy_with_logits(

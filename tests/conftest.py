@@ -99,6 +99,14 @@ def coinrun_world():
 
 
 @pytest.fixture(scope="session")
+def format_1_world():
+    from models import World
+    from tests.rigs.worlds import released_folder
+
+    return World.from_pretrained(released_folder("coinrun"))
+
+
+@pytest.fixture(scope="session")
 def base_world():
     from models import World
 

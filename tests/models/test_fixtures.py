@@ -23,9 +23,9 @@ def test_a_spoiled_paddle_is_whole_again_a_step_later(colour):
     assert 30 <= cyan(world.rollout(context, ["none"] * 2)[-1]) <= 50
 
 
-def test_a_lost_player_comes_back(coinrun_world):
+def test_a_lost_player_comes_back(format_1_world):
     context = np.zeros((4, 64, 64, 3), np.uint8)
-    last = coinrun_world.rollout(context, ["none"] * 2)[-1]
+    last = format_1_world.rollout(context, ["none"] * 2)[-1]
     assert (last[28:37, 28:36].max(axis=-1) > 150).sum() > 8
 
 

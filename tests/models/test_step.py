@@ -70,11 +70,11 @@ def test_a_fork_and_a_pickled_dream_go_on_alike_and_leave_the_original_alone(wor
     assert fork.reward in (0, 1, -0.5) and isinstance(fork.ended, bool)
 
 
-def test_a_format_1_dream_forks_too_and_has_no_reward(coinrun_world):
-    dream = coinrun_world.start(coinrun_world.starts[0])
+def test_a_format_1_dream_forks_too_and_has_no_reward(format_1_world):
+    dream = format_1_world.start(format_1_world.starts[0])
     fork = dream.fork()
     assert np.array_equal(*([each.step(key) for key in KEYS] for each in (fork, dream)))
-    assert (dream.reward, dream.ended, coinrun_world.format_version) == (0, False, 1)
+    assert (dream.reward, dream.ended, format_1_world.format_version) == (0, False, 1)
 
 
 @torch.inference_mode()

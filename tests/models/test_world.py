@@ -7,8 +7,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from models import World
-from models.storage import SHIPPED
 from tests.rigs.footage import episode, scrolling
+from tests.rigs.worlds import released_folder
 from utils.errors import WorldletError
 
 KEYS = ["right", "right-jump", "left", "none"]
@@ -135,7 +135,7 @@ def _weights(edit):
     ],
 )
 def test_a_spoilt_world_is_refused_by_name(tmp_path, spoil, cause):
-    spoil(shutil.copytree(SHIPPED / "coinrun", tmp_path / "mine"))
+    spoil(shutil.copytree(released_folder("coinrun"), tmp_path / "mine"))
     with pytest.raises(WorldletError, match=f"mine.*{cause}"):
         World.from_pretrained(tmp_path / "mine")
 
@@ -147,8 +147,8 @@ def test_a_zip_that_unpacks_past_the_limit_is_refused(tmp_path):
         World.from_pretrained(tmp_path / "bomb.zip")
 
 
-def test_a_source_that_was_edited_by_hand_keeps_its_name(coinrun_world, tmp_path):
-    coinrun_world.save(tmp_path)
+def test_a_source_that_was_edited_by_hand_keeps_its_name(format_1_world, tmp_path):
+    format_1_world.save(tmp_path)
     _config(trained_on=[{"name": "play.mp4", "game": None, "note": "mine"}])(tmp_path)
     (source,) = World.from_pretrained(tmp_path).config.trained_on
     assert (source.name, source.game) == ("play.mp4", "")

@@ -47,10 +47,10 @@ def test_new_actions_start_out_as_the_likest_of_the_old(coinrun):
     )
 
 
-def test_a_format_1_start_gives_its_tokenizer_and_nothing_of_its_rules(coinrun_world, coinrun):
-    world = first_world(TrainingSet([coinrun], [1], [1]), Settings(), coinrun_world, "")
-    assert np.array_equal(world.encode(coinrun[:2]), coinrun_world.encode(coinrun[:2]))
-    assert (world.format_version, world.actions) == (2, coinrun_world.actions)
+def test_a_format_1_start_gives_its_tokenizer_and_nothing_of_its_rules(format_1_world, coinrun):
+    world = first_world(TrainingSet([coinrun], [1], [1]), Settings(), format_1_world, "")
+    assert np.array_equal(world.encode(coinrun[:2]), format_1_world.encode(coinrun[:2]))
+    assert (world.format_version, world.actions) == (2, format_1_world.actions)
     assert not {"copy_bias", "recall", "album"} & world.config.to_json().keys()
 
 

@@ -28,7 +28,7 @@ def every_job(world, footage):
     return reconstruct(world, footage, run=run)
 
 
-@pytest.mark.parametrize("name", ["coinrun", "base", "paddles"])
+@pytest.mark.parametrize("name", ["coinrun", "freedoom", "base", "paddles"])
 def test_no_tensor_is_made_on_the_wrong_device(name, coinrun):
     world = World.from_pretrained(name, device="meta")
     with OneDevice():
