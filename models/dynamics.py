@@ -35,6 +35,7 @@ KEEP, MOVE, DRAW = range(3)  # where a pixel can come from
 MOST_REWARDS = 16
 FUTURE_TEMPERATURE = 3  # over that of the digits, where chance is mostly the network's own doubt
 _DOUBT = 5  # how much more the error of keeping or drawing counts, on a painter's scenery
+_OVERLAY = 10  # and how much more the player and the HUD count
 _CONDITION = 128
 _LOBES = torch.arange(3 * QUARTERS + 1) / QUARTERS
 _LANCZOS = (4096 * _LOBES.sinc() * (_LOBES / 3).sinc()).round() / 4096
@@ -220,6 +221,9 @@ def loss(
     if dynamics.camera:
         changed = changed * (truth.digits_NDHW != prediction.moved_NDHW).any(dim=1)
     weights = 1 + changed / (changed.mean(dim=(1, 2), keepdim=True) + 0.01).sqrt()
+    clear = dynamics.clear(truth.frame_N3HW)
+    if dynamics.painter:
+        weights = weights + _OVERLAY * F.avg_pool2d(1 - clear, PATCH)[0]
     digits = _surprise(prediction.digits_NLDHW[:, None], truth.digits_NDHW)[:, 0]
     future = F.cross_entropy(prediction.futures_NK, prediction.future_N, reduction="none")
     picture = (digits.mean(dim=1) * weights).mean(dim=(1, 2)) + 0.002 * future
@@ -232,7 +236,7 @@ def loss(
             on_scenery[:, MOVE] = _error_nearby(
                 prediction.candidates_NS3HW[:, MOVE], truth.frame_N3HW
             )
-            errors = on_scenery.where(dynamics.clear(truth.frame_N3HW) > 0, errors)
+            errors = on_scenery.where(clear > 0, _OVERLAY * errors)
         picture = picture + _source_loss(prediction.sources_N3HW, errors)
     reward = F.cross_entropy(prediction.reward_NR, truth.reward_N, reduction="none")
     end = F.binary_cross_entropy_with_logits(

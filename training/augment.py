@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models.dynamics import State
-from models.tokenizer import PATCH
+from models.tokenizer import PATCH, Tokenizer
 
 SPOILS = ("blurred", "noisy", "emptied")
 
@@ -39,6 +40,19 @@ def graft(state: State, chosen_N: Tensor, uniform_N4: Tensor) -> State:
     return state._replace(
         values_NTDHW=values.roll(1, 0).where(box[:, None], values), frame_N3HW=frame
     )
+
+
+def wipe_overlay(state: State, chosen_N: Tensor, clear: Tensor, tokenizer: Tokenizer) -> State:
+    """Puts the scenery from beside it over the player and the HUD, in the chosen contexts.
+
+    They are in the same place in every clip, so no graft ever takes them away.
+    """
+    wiped = chosen_N[:, None, None, None] & (clear == 0)
+    frame = state.frame_N3HW.roll(2 * PATCH, 3).where(wiped, state.frame_N3HW)
+    with torch.no_grad():
+        tokens = F.max_pool2d(wiped.float(), PATCH)[:, None] > 0
+        values = tokenizer.encode(frame)[:, None].where(tokens, state.values_NTDHW)
+    return state._replace(values_NTDHW=values, frame_N3HW=frame)
 
 
 def press_in_vain(actions: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -14,7 +14,7 @@ from models import dynamics
 from models.dynamics import BINS, QUARTERS, State, Truth
 from models.tokenizer import hidden_weights
 from models.world import World
-from training.augment import disguise, graft, patchwork
+from training.augment import disguise, graft, patchwork, wipe_overlay
 from training.data import TrainingSet, Transitions
 from training.distributed import Distributed
 from training.loop import Batch, Losses, Stage
@@ -176,6 +176,9 @@ class Pool(nn.Module):
         # In a game never seen, what looks out of place may be the HUD.
         grafted = anew & (uniform[:, 2] < GRAFTED * (not world.config.general))
         real = graft(steps.state_before(at, world), grafted, uniform[:, 3:7])
+        if networks.dynamics.painter:
+            clear = networks.dynamics.clear(real.frame_N3HW)
+            real = wipe_overlay(real, grafted, clear, networks.tokenizer)
         state = State(
             *(
                 part.where(anew.view(-1, *[1] * (part.ndim - 1)), self.get_buffer(name)[rows])

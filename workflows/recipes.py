@@ -56,7 +56,7 @@ RECIPES = {
     "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 12_000), 0.3),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
-        Steps(3500, 6000, 4500, 9000),
+        Steps(3500, 6000, 4000, 9000),
         0.1,
         futures=1,
     ),
