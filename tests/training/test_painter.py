@@ -11,6 +11,7 @@ from datasets import open_footage, write_footage
 from models import World
 from models.painter import FIRST_PASSES, normals_needed, scroll_canvas
 from tests.rigs.worlds import random_world
+from training.augment import wipe_overlay
 from training.data import encode, gather, join
 from training.distributed import Distributed
 from training.init import first_world
@@ -168,3 +169,16 @@ def test_the_camera_learns_to_make_up_for_a_skid_that_its_dream_does_not_record(
         assert torch.equal(pool.shifts_NT2[rows, -1], true)
         mended += mending.sum()
     assert mended > 10 and camera.head.weight.grad.any() and "camera" in stage.model
+
+
+def test_a_wiped_context_has_scenery_where_the_player_was(settled):
+    world, steps, _ = settled
+    networks, at = world.networks, steps.weights.nonzero()[:2, 0]
+    real = steps.state_before(at, world)
+    clear = networks.dynamics.clear(real.frame_N3HW)
+    wiped = wipe_overlay(real, torch.tensor([True, False]), clear, networks.tokenizer)
+    assert (wiped.frame_N3HW[0, 1, 16:20, 16:20] > -1).all()  # the player has no green
+    assert torch.equal(wiped.frame_N3HW * clear, real.frame_N3HW * clear)
+    assert torch.equal(wiped.values_NTDHW[1], real.values_NTDHW[1])
+    seen = networks.tokenizer.encode(wiped.frame_N3HW)
+    assert torch.allclose(wiped.values_NTDHW[:, -1], seen, atol=1e-5)
