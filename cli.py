@@ -86,7 +86,18 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
 
     names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
     settings = Settings(
-        **_picked(args, *names, "model", "stage", "lr", "batch", "context", "futures", "painter")
+        **_picked(
+            args,
+            *names,
+            "model",
+            "stage",
+            "lr",
+            "batch",
+            "context",
+            "futures",
+            "painter",
+            "texture",
+        )
     )
     # The card may be published, so it gets names and not the paths of this machine.
     words = [
@@ -329,6 +340,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="ways that a step can go (default: 6); 1 for a game without chance",
     )
     add("--painter", action="store_true", help="invent new scenery, for a game that scrolls")
+    add("--texture", action="store_true", help="keep the look of a fine grain, as in a 3D game")
 
     add = command(retrain, "record footage, and train a shipped model again")
     add("world", metavar="NAME", help="a world, embedding, or GAME-autopilot")

@@ -24,7 +24,7 @@ def measure(options: Options) -> Iterator[Row]:
         chromium() as browser,
     ):
         page, waiting, sizes = browser.new_page(), Player(app.url, "paddles"), []
-        open_play(page, app.url, "freedoom")
+        open_play(page, app.url, "base")
         page.click("#play-start")
         keys = itertools.cycle(["ArrowRight", "ArrowUp", "ArrowRight", "ArrowLeft"])
         for _ in range(MINUTES):

@@ -81,11 +81,11 @@ def measure(options: Options) -> Iterator[Row]:
             delays = watched["delays"]
             keys = f"95% of {len(delays)} keys within {np.quantile(delays, 0.95):.0f} ms"
             yield Row(f"{label}: one player", f"{rate(watched):.1f} fps; {keys}", f"{fps} fps")
-        three = ["base", "freedoom", "base"]
-        found = ", ".join(f"{rate(watched):.1f}" for watched in play(browser, app.url, three))
-        yield Row(f"three at once: {', '.join(three)}", f"{found} fps", "15 fps")
+        three = play(browser, app.url, ["base"] * 3)  # it is of format 1, so on the server
+        found = ", ".join(f"{rate(watched):.1f}" for watched in three)
+        yield Row("base: three players at once", f"{found} fps", "15 fps")
         with SlowLine(app.url, DELAY) as line:
-            (watched,) = play(browser, line.url, ["freedoom"])
+            (watched,) = play(browser, line.url, ["base"])
         low, high = np.quantile(np.diff(watched["frames"]), [0.01, 0.99])
         smooth = f"{rate(watched):.1f} fps; 98% of frames {low:.0f} to {high:.0f} ms apart"
         yield Row(f"{1000 * DELAY:.0f} ms of delay each way, ± 15%", smooth, "67 ms apart")

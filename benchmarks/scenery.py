@@ -16,7 +16,7 @@ from datasets import open_footage
 from datasets.simulators import SIMULATORS
 from evaluation import coinrun
 from evaluation.endurance import LONG_DREAM, LongDreams, dream_on, frechet_distance, is_still
-from evaluation.probes import SEEDS
+from evaluation.probes import SEEDS, begin_games
 from models import World
 from tests.rigs.worlds import released_folder
 from utils.frames import decibels
@@ -76,10 +76,7 @@ def coinrun_figures(world: World) -> dict[str, str]:
         for row, ended in zip(frames, ends, strict=True)
         for number, episode in enumerate(np.split(row, np.flatnonzero(ended) + 1))
     ]
-    games = [SIMULATORS["coinrun"].make(seed) for seed in SEEDS]  # as the real game's walks begin
-    past = np.zeros((len(games), world.context_length - 1), int)
-    context = np.array([[g.reset(), *(g.step(0).frame for _ in past[0])] for g in games])
-    dream = world.start(context, past_actions=past)
+    dream, _ = begin_games(world, [SIMULATORS["coinrun"].make(seed) for seed in SEEDS])
     return rule_figures(episodes) | return_figure(lambda k: (dream.step(k), dream.ended), len(keys))
 
 

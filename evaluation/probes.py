@@ -66,6 +66,15 @@ def in_step(world: World, game: str, seeds: Sequence[int] = SEEDS) -> np.ndarray
     return steps
 
 
+def begin_games(
+    world: World, games: Sequence[Environment], seed: int = 0
+) -> tuple[Dream, np.ndarray]:
+    """Resets the games, and presses no key for a context. Gives its dreams, and its last frames."""
+    past = np.zeros((len(games), world.context_length - 1), int)
+    context = np.array([[g.reset(), *(g.step(0).frame for _ in past[0])] for g in games])
+    return world.start(context, past_actions=past, seed=seed), context[:, -1]
+
+
 class _Match:
     """Real games, and dreams that go on from their first frames."""
 
@@ -73,12 +82,7 @@ class _Match:
         self._world, self._make, self._probes = world, SIMULATORS[game].make, PROBES[game]
         self._games = [self._make(seed) for seed in seeds]
         self._rngs = [np.random.default_rng([seed, 7]) for seed in seeds]
-        self._dream, self.frames = self._begin(self._games, seeds[0])
-
-    def _begin(self, games: Sequence[Environment], seed: int) -> tuple[Dream, np.ndarray]:
-        past = np.zeros((len(games), self._world.context_length - 1), int)
-        context = np.array([[g.reset(), *(g.step(0).frame for _ in past[0])] for g in games])
-        return self._world.start(context, past_actions=past, seed=seed), context[:, -1]
+        self._dream, self.frames = begin_games(world, self._games, seeds[0])
 
     def choose(self, sights: np.ndarray) -> np.ndarray:
         count = len(self._games[0].actions)
@@ -98,7 +102,7 @@ class _Match:
         frames, rewards, ended = self._dream.step(actions), self._dream.reward, self._dream.ended
         if len(rows := np.flatnonzero(ended)):
             games = [self._make(int(self._rngs[row].integers(10**6, 10**9))) for row in rows]
-            fresh, frames[rows] = self._begin(games, 0)
+            fresh, frames[rows] = begin_games(self._world, games)
             self._dream.replace(rows, fresh)
         return frames, rewards, ended
 

@@ -142,6 +142,11 @@ class Painter(nn.Module):
         logits = self(evidence, progress_N1HW, corner_N2)
         return F.cross_entropy(logits, digits_NDHW, reduction="none").mean(dim=1, keepdim=True)
 
+    @property
+    def glides(self) -> bool:
+        """Whether the camera moves freely, and not by tiles. Then its small errors add up."""
+        return bool(self.tile == 1)
+
     def overlay_for(self, height: int, width: int) -> Tensor:
         return F.interpolate(self.overlay, (height, width))
 

@@ -87,7 +87,18 @@ class Residual(nn.Module):
 
 
 def rms_norm(x_NCHW: Tensor) -> Tensor:
-    return x_NCHW * ((x_NCHW * x_NCHW).mean(dim=1, keepdim=True) + 1e-4).rsqrt()
+    # The gradient of `mean` would come back with its channels first, which is slow to mix in.
+    return x_NCHW * ((x_NCHW * x_NCHW).sum(dim=1, keepdim=True) / x_NCHW.shape[1] + 1e-4).rsqrt()
+
+
+def spectra(pixels_N3HW: Tensor) -> Tensor:
+    """How strong each frequency is in windows of two patches a side. Without their phases, two
+    pieces of one gravel are alike. The root lets a faint grain count beside an edge.
+    """
+    side = 2 * PATCH
+    windows = pixels_N3HW.unfold(2, side, side).unfold(3, side, side)
+    waves = torch.fft.rfft2(windows, norm="ortho")
+    return (waves.real.square() + waves.imag.square() + 1e-5).sqrt().sqrt()
 
 
 def _backwards(layer: nn.Conv2d, slope_NCHW: Tensor) -> Tensor:
@@ -169,7 +180,8 @@ class Tokenizer(nn.Module):
     def decode(self, values_NDHW: Tensor) -> Tensor:
         return self.decoder(values_NDHW).float().clamp(-1, 1)
 
-    def loss(self, pixels_N3HW: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, pixels_N3HW: Tensor, texture: bool = False) -> tuple[Tensor, dict[str, Tensor]]:
+        """With `texture`, a grain that the tokens cannot hold is made up, and not smoothed away."""
         decoded = self.decoder(self.encode(pixels_N3HW)).float()
         # Overshooting pure black or white costs nothing, since decoding clamps.
         harmless = (pixels_N3HW.abs() > 0.999) & (decoded * pixels_N3HW > 1)
@@ -178,8 +190,10 @@ class Tokenizer(nn.Module):
         # The root keeps busy frames from drowning out plain ones; the log keeps the gradient's
         # size steady while the error falls a thousandfold.
         loss = (error_N + 1e-6).sqrt().mean().log()
-        # The fourth power is all about the few worst pixels: a ball as it meets a paddle. Tokens
-        # for any game have no bits to spare for that.
-        if not self._wide:
+        if texture:
+            loss = loss + 2 * (F.mse_loss(spectra(decoded), spectra(pixels_N3HW)) + 1e-9).log()
+        elif not self._wide:
+            # The fourth power is all about the few worst pixels: a ball as it meets a paddle.
+            # Tokens for any game have no bits to spare for that.
             loss = loss + (squared.square().mean() + 1e-12).log() / 4
         return loss, {"psnr": 10 * (4 / (error_N.mean() + 1e-10)).log10()}

@@ -195,6 +195,11 @@ class World:
         return self.config.dynamics.camera or self.config.codes is not None
 
     @property
+    def searches(self) -> bool:
+        """Whether `encode` searches for its tokens, as is worth the time if they are wide."""
+        return self.config.tokenizer.wide
+
+    @property
     def module(self) -> torch.nn.Module:
         """All of its weights."""
         return self.networks
@@ -242,8 +247,7 @@ class World:
     def encode(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T, H / patch, W / patch]."""
         tokenizer = self.networks.tokenizer
-        searches = self.format_version == WorldConfig.format_version and self.config.tokenizer.wide
-        encoder = tokenizer.encode_by_search if searches else tokenizer.encode_carefully
+        encoder = tokenizer.encode_by_search if self.searches else tokenizer.encode_carefully
         return self.fsq.pack(self._digits(encoder, frames))
 
     def encode_digits(self, frames: np.ndarray) -> np.ndarray:

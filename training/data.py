@@ -203,7 +203,7 @@ class Transitions(NamedTuple):
         config = world.config.dynamics
         window = at_N[:, None] + torch.arange(-config.context, 0, device=at_N.device)
         values, shifts = world.fsq.values(self.digits[window]), self.shifts[window[:, 1:]]
-        frame = to_floats(self.frames[at_N - 1])
+        frame = to_floats(self.frames[at_N - 1], contiguous=True)
         return first_state(
             world.networks.dynamics,
             values,

@@ -22,7 +22,7 @@ from utils.pixels import to_floats
 CROP = 20  # tokens a side
 _COUNTED_STEPS, _AT_ONCE = 4000, 32
 _VISIBLE, _EDGE = 0.1, 0.3  # differences of colour, in [-1, 1]
-_LONGEST_PLAIN = 12  # steps
+_LONGEST_PLAIN = 11  # steps
 _UNEXPLAINED = 0.03  # a step's mean misfit
 _NEVER = 0.002  # of the steps
 _NEWS = (0.2, 0.02)  # a frame is pasted if this share of it is new: first the large pieces
@@ -78,7 +78,7 @@ def settle_shifts(painter: Painter, steps: Transitions) -> None:
         usual[own] = shifts[(counts * (1 + 2 * shifts.any(dim=1))).argmax()]
     candidates = torch.stack([usual, 0 * usual, whole, measured])
     for at in torch.arange(1, len(usual), device=usual.device).split(_AT_ONCE):
-        before, after = to_floats(steps.frames[at - 1]), to_floats(steps.frames[at])
+        before, after = (to_floats(steps.frames[n], contiguous=True) for n in (at - 1, at))
         layers, costs = torch.cat([before, clear.expand_as(before[:, :1])], dim=1), []
         for shift in candidates[:, at]:
             moved, came = shifted(layers, shift).split([3, 1], dim=1)
@@ -87,7 +87,7 @@ def settle_shifts(painter: Painter, steps: Transitions) -> None:
         least, best = torch.stack(costs).min(dim=0)
         steps.shifts[at] = candidates[best, at]
         steps.weights[at] *= least < _UNEXPLAINED
-    if painter.tile == 1:
+    if painter.glides:
         _bridge_plains(steps, clear)
 
 
@@ -95,22 +95,20 @@ def _bridge_plains(steps: Transitions, clear: Tensor) -> None:
     """On each axis, interpolates the shifts of the steps that show no edge across it, such as the
     top of a jump. If there are too many in a row, they are left out of training.
     """
+
+    def count_edges(frames: Tensor) -> Tensor:
+        pixels = to_floats(frames, contiguous=True)
+        apart = [_apart(pixels, pixels.roll(1, dim)) * clear * clear.roll(1, dim) for dim in (3, 2)]
+        return (torch.cat(apart, dim=1) > _EDGE).sum(dim=(2, 3))
+
     numbers = np.arange(len(steps.shifts))
-    for axis, dim in enumerate((3, 2)):
-        edges = torch.cat(
-            [
-                (_apart(pixels, pixels.roll(1, dim)) * clear * clear.roll(1, dim) > _EDGE).sum(
-                    (1, 2, 3)
-                )
-                for pixels in map(to_floats, steps.frames.split(_AT_ONCE))
-            ]
-        )
+    for axis, edges in enumerate(torch.cat([*map(count_edges, steps.frames.split(_AT_ONCE))]).T):
         seen = np.flatnonzero((edges.minimum(edges.roll(1)) >= PATCH).cpu())
         if len(seen):
             course = np.interp(numbers, seen, steps.shifts[:, axis].cpu().numpy()[seen])
             steps.shifts[:, axis] = torch.from_numpy(course.round())
-            gaps = np.diff(np.r_[-1, seen, len(numbers)])[np.searchsorted(seen, numbers)]
-            lost = (gaps > _LONGEST_PLAIN) & ~np.isin(numbers, seen)
+            plains = np.diff(np.r_[-1, seen, len(numbers)])[np.searchsorted(seen, numbers)] - 1
+            lost = (plains > _LONGEST_PLAIN) & ~np.isin(numbers, seen)
             steps.weights[torch.from_numpy(lost)] = 0
 
 

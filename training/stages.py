@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from models import dynamics
 from models.dynamics import BINS, QUARTERS, State, Truth
-from models.tokenizer import hidden_weights
+from models.tokenizer import PATCH, hidden_weights
 from models.world import World
 from training.augment import disguise, graft, patchwork, wipe_overlay
 from training.data import TrainingSet, Transitions
@@ -34,7 +34,12 @@ PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its l
 
 
 def tokenizer_stage(
-    world: World, data: TrainingSet, batch_size: int, rank: int, patched: float = PATCHED
+    world: World,
+    data: TrainingSet,
+    batch_size: int,
+    rank: int,
+    patched: float = PATCHED,
+    texture: bool = False,
 ) -> Stage:
     tokenizer, patch = world.networks.tokenizer, world.patch_size
     chances = np.divide(data.ratios, sum(data.ratios))
@@ -62,7 +67,7 @@ def tokenizer_stage(
             yield {"frames": torch.from_numpy(frames)}
 
     def loss(batch: Batch, _: np.random.Generator) -> Losses:
-        return tokenizer.loss(to_floats(batch["frames"]))
+        return tokenizer.loss(to_floats(batch["frames"]), texture)
 
     return Stage("tokenizer", tokenizer, hidden_weights(tokenizer), loss, batches)
 
@@ -114,15 +119,9 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
         return pools[rng.choice(len(pools), p=shares)](rng)
 
     parts = world.networks.dynamics.named_children()
-    done = ("painter",) if _can_skid(world) else ("painter", "camera")
+    done = ("painter",) if pools[0].skids else ("painter", "camera")
     model = nn.ModuleDict({name: part for name, part in parts if name not in done})
     return Stage("dynamics", model, hidden_weights(model), loss, state=pools)
-
-
-def _can_skid(world: World) -> bool:
-    """Whether its scenery stays put, so that the small errors of a gliding camera add up."""
-    painter = world.networks.dynamics.painter
-    return bool(painter and painter.tile == 1)
 
 
 class Pool(nn.Module):
@@ -156,7 +155,8 @@ class Pool(nn.Module):
         self.register_buffer("at_N", first)
         self.register_buffer("slips_N", torch.full_like(first, 2))
         self.register_buffer("skids_N2", torch.zeros_like(steps.shifts[first]))
-        self._skidding = _can_skid(world)
+        painter = world.networks.dynamics.painter
+        self.skids = bool(painter and painter.glides)
         self.register_buffer("priorities", 1.0 + (RARE - 1) * ((steps.rewards > 0) | steps.ends))
         self.register_buffer("usual", torch.ones(2, device=device))
 
@@ -164,21 +164,7 @@ class Pool(nn.Module):
         world, steps, count = self._world, self._steps, self._batch_size
         networks, device = world.networks, self.at_N.device
         rows = slice(first := count * int(rng.integers(POOL_BATCHES)), first + count)
-        uniform = _uniform(rng, device, count, 7)
-
-        at = self.at_N[rows] % len(steps.weights)
-        # In a game with chance, a slip may be a sound dream that went another way. To be scored
-        # against the truth would teach it to rub out what it has drawn.
-        patience = 1 if networks.dynamics.futures else 2
-        anew = (steps.weights[at] == 0) | (self.slips_N[rows] >= patience)
-        anew = anew | (uniform[:, 0] * self._lifetimes < 1)
-        at = _draw((steps.weights * self.priorities).cumsum(0), uniform[:, 1]).where(anew, at)
-        # In a game never seen, what looks out of place may be the HUD.
-        grafted = anew & (uniform[:, 2] < GRAFTED * (not world.config.general))
-        real = graft(steps.state_before(at, world), grafted, uniform[:, 3:7])
-        if networks.dynamics.painter:
-            clear = networks.dynamics.clear(real.frame_N3HW)
-            real = wipe_overlay(real, grafted, clear, networks.tokenizer)
+        at, anew, grafted, real = self._restart(rows, _uniform(rng, device, count, 7))
         state = State(
             *(
                 part.where(anew.view(-1, *[1] * (part.ndim - 1)), self.get_buffer(name)[rows])
@@ -189,18 +175,16 @@ class Pool(nn.Module):
         digits, shift = steps.digits[at].long(), steps.shifts[at]
         noise = _uniform(rng, device, count, world.fsq.levels, *digits.shape[1:])
         noise = -world.config.temperature * (-(noise + 1e-20).log()).log()
-        truth = Truth(digits, to_floats(steps.frames[at]), steps.rewards[at], steps.ends[at])
-        # A dream whose coin came in another lane has not earned the truth's reward.
-        outcome_weight = torch.full_like(uniform[:, 0], OUTCOME_WEIGHTS[0])
-        if networks.dynamics.compositor:
-            apart = F.avg_pool2d((state.frame_N3HW - real.frame_N3HW).square(), world.patch_size)
-            outcome_weight = OUTCOME_WEIGHTS[1] * (apart.mean(dim=1).amax(dim=(1, 2)) < UNLIKE)
+        frame = to_floats(steps.frames[at], contiguous=True)  # as the candidates are laid out
+        truth = Truth(digits, frame, steps.rewards[at], steps.ends[at])
+        outcome_weight: Tensor | float = OUTCOME_WEIGHTS[0]
+        if networks.dynamics.compositor:  # a coin in another lane has not earned the truth's reward
+            outcome_weight = OUTCOME_WEIGHTS[1] * same_things(state.frame_N3HW, real.frame_N3HW)
         camera_loss, skids = torch.zeros((), device=device), torch.zeros_like(shift)
-        if self._skidding and networks.dynamics.camera:
+        if self.skids and networks.dynamics.camera:
             shift = (shift - self.skids_N2[rows] * ~anew[:, None]).clamp(-(BINS // 2), BINS // 2)
             camera_loss = networks.dynamics.camera.loss(state, steps.actions[at], shift)
-            chance, length = _uniform(rng, device, 2, count, 2)
-            skids = ((2 * length - 1) * SKID * QUARTERS * (chance < SKIDDED)).round().long()
+            skids = _draw_skids(_uniform(rng, device, 2, count, 2))
         state, prediction = dynamics.advance(
             networks.dynamics,
             networks.tokenizer,
@@ -238,6 +222,37 @@ class Pool(nn.Module):
             "error": means[1],
             "own_context": (~anew).float().mean(),
         }
+
+    def _restart(self, rows: slice, uniform_N7: Tensor) -> tuple[Tensor, Tensor, Tensor, State]:
+        """The step that each of these dreams takes, which of them start anew, which of those with
+        a flaw, and the real contexts of the steps, with the flaws.
+        """
+        world, steps, networks = self._world, self._steps, self._world.networks
+        at = self.at_N[rows] % len(steps.weights)
+        # In a game with chance, a slip may be a sound dream that went another way. To be scored
+        # against the truth would teach it to rub out what it has drawn.
+        patience = 1 if networks.dynamics.futures else 2
+        anew = (steps.weights[at] == 0) | (self.slips_N[rows] >= patience)
+        anew = anew | (uniform_N7[:, 0] * self._lifetimes < 1)
+        at = _draw((steps.weights * self.priorities).cumsum(0), uniform_N7[:, 1]).where(anew, at)
+        # In a game never seen, what looks out of place may be the HUD.
+        grafted = anew & (uniform_N7[:, 2] < GRAFTED * (not world.config.general))
+        real = graft(steps.state_before(at, world), grafted, uniform_N7[:, 3:])
+        if networks.dynamics.painter:
+            clear = networks.dynamics.clear(real.frame_N3HW)
+            real = wipe_overlay(real, grafted, clear, networks.tokenizer)
+        return at, anew, grafted, real
+
+
+def same_things(one_N3HW: Tensor, other_N3HW: Tensor) -> Tensor:
+    """[N]: whether no patch shows another thing. A blurred or slightly shifted one is the same."""
+    apart = F.avg_pool2d((one_N3HW - other_N3HW).square(), PATCH)
+    return apart.mean(dim=1).amax(dim=(1, 2)) < UNLIKE
+
+
+def _draw_skids(uniform_2N2: Tensor) -> Tensor:
+    chance, length = uniform_2N2
+    return ((2 * length - 1) * SKID * QUARTERS * (chance < SKIDDED)).round().long()
 
 
 def _shares(groups: Sequence[Transitions]) -> np.ndarray:

@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     temperature: float
     general: bool = False
     futures: int | None = None
+    texture: bool = False
 
 
 RECIPES = {
@@ -56,7 +57,7 @@ RECIPES = {
     "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 12_000), 0.3),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
-        Steps(3500, 6000, 4000, 9000),
+        Steps(3500, 6000, 6000, 9000),
         0.1,
         futures=1,
     ),
@@ -65,7 +66,9 @@ RECIPES = {
         Steps(3500, 4000, 5000, 9000),
         0.1,
     ),
-    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], Steps(5000, 1500, 7000), 0.3),
+    "freedoom": Recipe(
+        [Recording("freedoom", 50_000, 1)], Steps(5000, 1500, 7000), 0.45, futures=1, texture=True
+    ),
     "base": Recipe(
         [
             Recording("arcade", 20_000, 3, ratio=24),
@@ -75,7 +78,7 @@ RECIPES = {
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Steps(14_000, 3000, 4000),
+        Steps(14_000, 6000, 2500),
         0.1,
         general=True,
         futures=1,
@@ -121,6 +124,7 @@ def retrain(
         general=recipe.general,
         temperature=recipe.temperature,
         futures=recipe.futures,
+        texture=recipe.texture,
         painter=recipe.steps.painter > 0,
     )
     paths, command = (

@@ -47,6 +47,10 @@ class Format1World(World):
     def reads_motion(self) -> bool:
         return True
 
+    @property
+    def searches(self) -> bool:
+        return False  # its tokens stay as they were released
+
     def pages(self) -> Pages | None:
         """The album's frames, decoded at first use."""
         # Not cached_property: its lock, if held at a fork, would hang a GPU worker.

@@ -29,7 +29,7 @@ from models.dynamics import (
     write_map,
 )
 from models.export import INPUTS, FlatStep, example_inputs, export_onnx, export_program
-from models.tokenizer import start_at_zero
+from models.tokenizer import spectra, start_at_zero
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
 from tests.rigs.worlds import PARTS, random_world, released_folder
@@ -253,3 +253,11 @@ def test_the_search_follows_the_gradient_and_beats_the_encoders_second_try(coinr
     assert errors[0] < 0.9 * errors[1]
     assert torch.allclose(tokenizer.fsq.values(tokenizer.fsq.round(found)), found, atol=1e-5)
     assert found.abs().max() < 1.001
+
+
+def test_spectra_tell_a_grain_from_a_plain_and_not_from_another_piece_of_it():
+    grain, other = 0.1 * torch.randn(2, 1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    plain = torch.zeros_like(grain)
+    assert F.mse_loss(other, grain) > 1.5 * F.mse_loss(plain, grain)
+    found, lost = (F.mse_loss(spectra(each), spectra(grain)) for each in (other, plain))
+    assert found < lost / 3

@@ -16,7 +16,7 @@ from training.distributed import Distributed
 from training.init import first_world
 from training.loop import Budget, Stage, fit, orthogonalize
 from training.settings import Settings
-from training.stages import actions_stage, dynamics_stage, tokenizer_stage
+from training.stages import actions_stage, dynamics_stage, same_things, tokenizer_stage
 from workflows.record import record
 
 CPU = Distributed(torch.device("cpu"))
@@ -42,7 +42,7 @@ def encoded(tmp_path_factory, narrow):
 
 def every_stage(world, data, groups):
     stages = [make(world, groups, 8) for make in (actions_stage, dynamics_stage)]
-    return [*stages, tokenizer_stage(world, data, 8, 0)]
+    return [*stages, *(tokenizer_stage(world, data, 8, 0, texture=t) for t in (False, True))]
 
 
 def first_batch(stage):
@@ -177,3 +177,11 @@ def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
     sizes = left.T @ orthogonalize(matrix[None])[0] @ right.T
     assert (sizes - torch.eye(16)).abs().max() < 0.35
+
+
+def test_a_coin_in_another_lane_is_another_thing_and_a_dim_or_nudged_one_is_not():
+    real = torch.full((1, 3, 32, 32), -0.5)
+    real[..., 8:13, 8:13] = 0.5
+    dreams = torch.cat([real.roll(12, 3), real.roll(1, 3), 0.7 * real])
+    dreams[1] = (dreams[1] + real[0]) / 2
+    assert same_things(dreams, real).tolist() == [False, True, True]

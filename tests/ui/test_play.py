@@ -91,7 +91,7 @@ def test_the_autopilot_plays_and_a_new_start_keeps_it(app, visit):
     pick(page, "play-world", "Crafter")
     expect(page.locator("#play-legend")).to_contain_text("Space")
     expect(page.locator("#play-autopilot")).to_be_hidden()
-    open_play(page, app.url, "freedoom")
+    open_play(page, app.url, "base")
     expect(page.locator("#play-where")).to_contain_text(re.compile("server's CPU.*pasted"))
 
 
