@@ -187,13 +187,14 @@ class Tokenizer(nn.Module):
         harmless = (pixels_N3HW.abs() > 0.999) & (decoded * pixels_N3HW > 1)
         squared = F.mse_loss(decoded, pixels_N3HW, reduction="none").masked_fill(harmless, 0)
         error_N = squared.mean(dim=(1, 2, 3))
+        unlike_N = torch.zeros_like(error_N)
+        if texture:  # added within the log: with one of its own, a negative would do as well
+            unlike_N = 2 * (spectra(decoded) - spectra(pixels_N3HW)).square().flatten(1).mean(dim=1)
         # The root keeps busy frames from drowning out plain ones; the log keeps the gradient's
         # size steady while the error falls a thousandfold.
-        loss = (error_N + 1e-6).sqrt().mean().log()
-        if texture:
-            loss = loss + 2 * (F.mse_loss(spectra(decoded), spectra(pixels_N3HW)) + 1e-9).log()
-        elif not self._wide:
-            # The fourth power is all about the few worst pixels: a ball as it meets a paddle.
-            # Tokens for any game have no bits to spare for that.
+        loss = (error_N + unlike_N + 1e-6).sqrt().mean().log()
+        # The fourth power is all about the few worst pixels: a ball as it meets a paddle. Tokens
+        # for any game, or for a grain, have no bits to spare for that.
+        if not (self._wide or texture):
             loss = loss + (squared.square().mean() + 1e-12).log() / 4
         return loss, {"psnr": 10 * (4 / (error_N.mean() + 1e-10)).log10()}

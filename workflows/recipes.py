@@ -63,11 +63,12 @@ RECIPES = {
     ),
     "crafter": Recipe(
         [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
-        Steps(3500, 4000, 5000, 9000),
+        Steps(3000, 3000, 4000, 7000),
         0.1,
+        futures=1,
     ),
     "freedoom": Recipe(
-        [Recording("freedoom", 50_000, 1)], Steps(5000, 1500, 7000), 0.45, futures=1, texture=True
+        [Recording("freedoom", 50_000, 1)], Steps(4000, 1500, 7000), 0.45, futures=1, texture=True
     ),
     "base": Recipe(
         [
