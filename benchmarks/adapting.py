@@ -1,5 +1,6 @@
-"""A minute of training on the CPU, on five minutes of a game that `base` never saw."""
+"""A minute of training on the CPU, on a short and a long clip of a game that `base` never saw."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,14 +16,15 @@ from ui.make.training import train_apart
 from workflows.record import record
 from workflows.train import train
 
-FRAMES, SECONDS = 5 * 60 * 15, 60
+SECONDS, FPS = 60, 15
+LENGTHS = (20, 300)  # seconds of footage
 SEEDS = (0, 1, 2)  # a held-out tenth has only a few levels, and they differ in how hard they are
 
 
-def recording(game: str, options: Options, seed: int = 0) -> Footage:
-    path = options.out / f"{game}-{seed}.h5"
+def recording(game: str, options: Options, seed: int = 0, length: int = LENGTHS[-1]) -> Footage:
+    path = options.out / f"{game}-{seed}-{length}.h5"
     if not path.exists():
-        record(game, path, frames=FRAMES, seed=seed)
+        record(game, path, frames=length * FPS, seed=seed)
     return open_footage(path)
 
 
@@ -33,8 +35,8 @@ def adapt(footage: Footage, start: World, out: Path, seconds: float) -> dict[str
 
 def measure(options: Options) -> Iterator[Row]:
     base = World.from_pretrained("base")
-    for seed in SEEDS:
-        footage = recording("jumper", options, seed)
+    for length, seed in itertools.product(LENGTHS, SEEDS):
+        footage = recording("jumper", options, seed, length)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             summary = adapt(footage, base, folder / "a", SECONDS)
@@ -43,7 +45,7 @@ def measure(options: Options) -> Iterator[Row]:
         for figure, key in (("reconstruction", "psnr"), ("step 4", "step_psnr")):
             before, after = summary["before"][key], summary["after"][key]
             yield Row(
-                f"jumper, seed {seed}, {SECONDS} s: {figure}",
+                f"{length} s of jumper, seed {seed}: {figure}",
                 f"{after:.1f} dB, {after - before:+.2f}",
                 f"{before:.1f} dB `base`, {fresh[key]:.1f} dB from nothing",
             )

@@ -64,6 +64,8 @@ def rule_figures(episodes: list[np.ndarray]) -> dict[str, str]:
 
 def return_figure(play: coinrun.Play, count: int) -> dict[str, str]:
     errors = coinrun.return_errors(play, count)
+    if not len(errors):
+        return {"return": "no walk counted"}
     return {"return": f"{decibels(errors):.1f} dB in {len(errors)} walks"}
 
 

@@ -12,6 +12,7 @@ from utils.frames import squared_error
 WALK = 24  # steps
 AWAY = 16  # pixels; a walk that is stopped sooner shows nothing
 _PAUSE, _SEARCH = 16, 110  # steps
+_PATIENCE = 2  # steps without moving, before a player jumps
 _TOP, _FLOOR, _LEFT, _RIGHT = 29, 35, 29, 34  # the player's first row; what lies just beside it
 
 Play = Callable[[list[str]], tuple[np.ndarray, np.ndarray]]  # keys to frames, and which games ended
@@ -50,14 +51,14 @@ def return_errors(play: Play, count: int) -> np.ndarray:
     for _ in range(_PAUSE):
         frames, ended = play(["none"] * count)
         over = over | ended
-    home, places, stuck = frames, np.zeros(count), np.zeros(count, bool)
+    home, places, stuck = frames, np.zeros(count), np.zeros(count, int)
     errors = np.full(count, np.inf)
     for step in range(WALK + _SEARCH):
         goal = np.inf if step < WALK else 4 * np.sin(step / 6)
         ways = np.select([goal > places + 1, goal < places - 1], ["right", "left"], "none")
         keys = [
-            way + "-jump" * (way != "none" and s)
-            for way, s in zip(ways, stuck.tolist(), strict=True)
+            way + "-jump" * (way != "none" and steps >= _PATIENCE)
+            for way, steps in zip(ways, stuck.tolist(), strict=True)
         ]
         before, (frames, ended) = frames, play(keys)
         motions = np.concatenate(
@@ -65,7 +66,7 @@ def return_errors(play: Play, count: int) -> np.ndarray:
         )
         shifts = camera_shifts(motions)
         places -= shifts[:, 0] / QUARTERS
-        over, stuck = over | ended, ~shifts.any(axis=1) & (ways != "none")
+        over, stuck = over | ended, (stuck + 1) * (~shifts.any(axis=1) & (ways != "none"))
         if step == WALK - 1:
             over |= places < AWAY
         elif step >= WALK:

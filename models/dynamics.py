@@ -443,7 +443,9 @@ class Futures(nn.Module):
             futures_NK[..., None] == torch.arange(len(self.offsets), device=x_NCHW.device)
         ).float()
         weights = (chosen @ self.offsets.flatten(1)).view(len(x_NCHW), -1, x_NCHW.shape[1])
-        return (weights @ x_NCHW.flatten(2)).view(*futures_NK.shape, -1, *x_NCHW.shape[2:])
+        # Multiplied this way round, the features' gradient keeps its channels last.
+        added = (x_NCHW.flatten(2).transpose(1, 2) @ weights.transpose(1, 2)).transpose(1, 2)
+        return added.reshape(*futures_NK.shape, -1, *x_NCHW.shape[2:])
 
 
 class Camera(nn.Module):
@@ -480,13 +482,15 @@ class Camera(nn.Module):
 
     def predict(self, state: State, action_N: Tensor) -> Tensor:
         """The mean of the shifts within a pixel of the median, [N, 2]. A game that draws at whole
-        pixels moves by 1 or by 2, and the median alone would never gather speed.
+        pixels moves by 1 or by 2, and the median alone would never gather speed. But rest is exact,
+        so a median of zero stands as it is.
         """
         chances = self(state, action_N).softmax(dim=-1)
         median = (chances.cumsum(dim=-1) < 0.5).long().sum(dim=-1, keepdim=True)
         bins = torch.arange(BINS, device=chances.device)
         near = chances * ((bins - median).abs() <= QUARTERS)
-        return ((near * bins).sum(dim=-1) / near.sum(dim=-1)).round().long() - BINS // 2
+        mean = ((near * bins).sum(dim=-1) / near.sum(dim=-1)).round().long()
+        return (mean - BINS // 2) * (median[..., 0] != BINS // 2)
 
     def loss(self, state: State, action_N: Tensor, shift_N2: Tensor) -> Tensor:
         return F.cross_entropy(self(state, action_N).mT, shift_N2 + BINS // 2)

@@ -47,6 +47,9 @@ def first_world(
     dynamics = dataclasses.replace(dynamics, futures=settings.futures or dynamics.futures)
     if settings.painter and not data.camera:
         raise WorldletError("The camera of this footage never moves, so it needs no --painter.")
+    # A made-up grain matches no real one pixel for pixel, and a compositor would dither between
+    # the two. So every frame is drawn whole, and there are no pixels for a camera to move.
+    camera = data.camera and not settings.texture
     painter = dynamics.painter or (size.painter if settings.painter else None)
     rewards, ends = data.possible_outcomes()
     config = WorldConfig(
@@ -66,9 +69,9 @@ def first_world(
         tokenizer=tokenizer,
         dynamics=dataclasses.replace(
             dynamics,
-            camera=data.camera,
-            compositor=True,
-            painter=painter if data.camera else None,
+            camera=camera,
+            compositor=not settings.texture,
+            painter=painter if camera else None,
             rewards=rewards,
             ends=ends,
         ),

@@ -103,6 +103,8 @@ class Settings:
         for name, choice, known in (("model", self.model, SIZES), ("stage", self.stage, STAGES)):
             if choice is not None and choice not in known:
                 raise WorldletError(f"{name} must be {' or '.join(known)}, not {quoted(choice)}.")
+        if self.painter and self.texture:
+            raise WorldletError("Give either --painter or --texture, not both.")
         if self.stage == "dynamics" and not self.start:
             raise WorldletError("--stage dynamics needs the tokenizer of a world: add --from.")
 

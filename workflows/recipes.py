@@ -65,10 +65,9 @@ RECIPES = {
         [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
         Steps(3000, 3000, 4000, 7000),
         0.1,
-        futures=1,
     ),
     "freedoom": Recipe(
-        [Recording("freedoom", 50_000, 1)], Steps(4000, 1500, 7000), 0.45, futures=1, texture=True
+        [Recording("freedoom", 50_000, 1)], Steps(4000, 1500, 10_000), 0.65, futures=2, texture=True
     ),
     "base": Recipe(
         [

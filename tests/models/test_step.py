@@ -96,7 +96,12 @@ def test_a_rollout_of_a_batch_gives_each_row_its_own_keys():
 
 @pytest.mark.parametrize(
     ("chances", "shift"),
-    [({4: 0.75, 8: 0.25}, 5), ({0: 0.6, -4: 0.4}, -2), ({0: 0.45, 28: 0.55}, 28)],
+    [
+        ({4: 0.75, 8: 0.25}, 5),
+        ({0: 0.4, -4: 0.6}, -2),
+        ({0: 0.6, -4: 0.4}, 0),
+        ({0: 0.45, 28: 0.55}, 28),
+    ],
 )
 def test_the_camera_blends_shifts_a_pixel_apart_and_chooses_between_others(chances, shift):
     world = random_world("camera")
