@@ -76,7 +76,7 @@ class Settings:
     stage: str | None = None
     lr: float | None = None
     batch: int | None = None
-    texture: bool = False  # the tokenizer keeps the look of a fine grain, at some cost in PSNR
+    texture: bool = False  # keep the look of a fine grain, and draw every frame whole
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
