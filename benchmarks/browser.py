@@ -23,8 +23,10 @@ from tests.rigs.loopback import SlowLine
 
 MINUTES = 10
 _STEP_MS = """async (choice) => {
-    const { openGame } = await import("/play/player/server.js");
-    const game = await openGame("", choice, () => {});
+    const { LocalGame } = await import("/play/player/local.js");
+    const found = await fetch("/play/find", { method: "POST", body: JSON.stringify({ choice }) });
+    const folder = new URL(`/${(await found.json()).files}`, location.href);
+    const game = await LocalGame.load(folder, () => {});
     const began = performance.now();
     for (let n = 0; n < 200; n++) await game.ask("step", { action: n % 2, temperature: 0.1 });
     game.close();

@@ -78,7 +78,7 @@ RECIPES = {
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Steps(14_000, 6000, 2500),
+        Steps(14_000, 6000, 4000),
         0.1,
         general=True,
         futures=1,

@@ -182,3 +182,11 @@ def test_a_wiped_context_has_scenery_where_the_player_was(settled):
     assert torch.equal(wiped.values_NTDHW[1], real.values_NTDHW[1])
     seen = networks.tokenizer.encode(wiped.frame_N3HW)
     assert torch.allclose(wiped.values_NTDHW[:, -1], seen, atol=1e-5)
+
+
+def test_a_textured_world_draws_whole_frames_and_takes_no_painter(cli, game, tmp_path):
+    words = "train", game[0].path, "--steps", 3, "--texture", "--out"
+    assert "not both" in cli(*words, tmp_path / "a", "--painter").refusal
+    assert cli(*words, tmp_path / "b").code == 0
+    parts = World.from_pretrained(tmp_path / "b").config.dynamics
+    assert not (parts.camera or parts.compositor)
