@@ -75,10 +75,10 @@ def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatc
     [
         ("record gym:Nowhere-v0 a.h5", "Nowhere"),
         ("record gym:Pendulum-v1 a.h5", "continuous actions"),
-        ("agent coinrun --out agent", "dreams no rewards"),
+        ("agent crafter --out agent", "dreams no rewards"),
         ("compare paddles paddles", "two worlds or more"),
         ("eval paddles --world paddles --world base", "compare"),
-        ("export coinrun --out site", "--from WORLD"),
+        ("export crafter --out site", "--from WORLD"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(cli, tmp_path, monkeypatch, words, cause):
