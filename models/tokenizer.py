@@ -28,6 +28,7 @@ class TokenizerConfig:
     decoder_blocks: Depth = 4
     # With 1, a token depends on its own patch alone, and changes only when that does.
     encoder_kernel: Literal[1, 3] = 3
+    texture: bool = False  # a grain that the tokens cannot hold is made up, and not smoothed away
 
     @property
     def wide(self) -> bool:
@@ -119,7 +120,7 @@ def hidden_weights(model: nn.Module) -> list[Tensor]:
 class Tokenizer(nn.Module):
     def __init__(self, config: TokenizerConfig) -> None:
         super().__init__()
-        self.fsq, self._wide = FSQ(config.digits, config.levels), config.wide
+        self.config, self.fsq = config, FSQ(config.digits, config.levels)
         width, patch_values = config.width, 3 * PATCH**2
         self.encoder = nn.Sequential(
             nn.Conv2d(3, width, PATCH, stride=PATCH),
@@ -180,9 +181,8 @@ class Tokenizer(nn.Module):
     def decode(self, values_NDHW: Tensor) -> Tensor:
         return self.decoder(values_NDHW).float().clamp(-1, 1)
 
-    def loss(self, pixels_N3HW: Tensor, texture: bool = False) -> tuple[Tensor, dict[str, Tensor]]:
-        """With `texture`, a grain that the tokens cannot hold is made up, and not smoothed away."""
-        decoded = self.decoder(self.encode(pixels_N3HW)).float()
+    def loss(self, pixels_N3HW: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        decoded, texture = self.decoder(self.encode(pixels_N3HW)).float(), self.config.texture
         # Overshooting pure black or white costs nothing, since decoding clamps.
         harmless = (pixels_N3HW.abs() > 0.999) & (decoded * pixels_N3HW > 1)
         squared = F.mse_loss(decoded, pixels_N3HW, reduction="none").masked_fill(harmless, 0)
@@ -195,6 +195,6 @@ class Tokenizer(nn.Module):
         loss = (error_N + unlike_N + 1e-6).sqrt().mean().log()
         # The fourth power is all about the few worst pixels: a ball as it meets a paddle. Tokens
         # for any game, or for a grain, have no bits to spare for that.
-        if not (self._wide or texture):
+        if not (self.config.wide or texture):
             loss = loss + (squared.square().mean() + 1e-12).log() / 4
         return loss, {"psnr": 10 * (4 / (error_N.mean() + 1e-10)).log10()}

@@ -317,8 +317,8 @@ class World:
         if dynamics.camera:
             shifts = camera_shifts(np.stack([self.motions(clip) for clip in clips]))
         values = self.fsq.values(self._tensor(self.encode_digits(clips)))
-        last = to_floats(clips[:, -1], self.device)
-        state = first_state(dynamics, values, self._tensor(actions), self._tensor(shifts), last)
+        frames = to_floats(clips, self.device)
+        state = first_state(dynamics, values, self._tensor(actions), self._tensor(shifts), frames)
         if dynamics.painter:
             shape = FIRST_PASSES, len(clips), normals_needed(*values.shape[2:])
             normal = self._tensor(np.random.default_rng([seed, 1]).standard_normal(shape, "f"))

@@ -203,14 +203,10 @@ class Transitions(NamedTuple):
         config = world.config.dynamics
         window = at_N[:, None] + torch.arange(-config.context, 0, device=at_N.device)
         values, shifts = world.fsq.values(self.digits[window]), self.shifts[window[:, 1:]]
-        frame = to_floats(self.frames[at_N - 1], contiguous=True)
-        return first_state(
-            world.networks.dynamics,
-            values,
-            self.actions[window[:, 1:]],
-            shifts,
-            frame,
-        )
+        seen = window if config.evidence else window[:, -1:]  # nothing else reads older pixels
+        frames = to_floats(self.frames[seen], contiguous=True)
+        actions = self.actions[window[:, 1:]]
+        return first_state(world.networks.dynamics, values, actions, shifts, frames)
 
 
 def encode(world: World, data: TrainingSet, source: int, piece: range) -> Transitions:

@@ -10,6 +10,7 @@ from torch import nn
 from models.actions import code_space
 from models.config import Source, WorldConfig
 from models.dynamics import DynamicsConfig
+from models.tokenizer import TokenizerConfig
 from models.world import World
 from training.data import TrainingSet, frame_shape
 from training.settings import GENERAL_TOKENIZER, SIZES, Settings
@@ -31,27 +32,9 @@ def first_world(
     local_tokens: bool = True,
 ) -> World:
     """Of a format-1 start, only the tokenizer and the meaning of the actions apply."""
-    footages, size = data.footages, SIZES[settings.model or "small"]
+    footages, tokenizer = data.footages, _tokenizer(data, settings, start, local_tokens)
     keys = [footage.action_names for n, footage in enumerate(footages) if data.has_keys(n)]
     sources = [Source(f.name, f.facts.game, f.facts.fingerprint) for f in footages]
-    tokenizer = start.config.tokenizer if start else size.tokenizer
-    if settings.general and not start:
-        tokenizer = GENERAL_TOKENIZER
-    elif local_tokens and not start and (settings.painter or not data.camera):  # they stay put
-        tokenizer = dataclasses.replace(tokenizer, encoder_kernel=1)
-    dynamics = dataclasses.replace(size.dynamics, context=data.context)
-    if settings.painter:  # then it has less to learn, and the step no time to spare
-        dynamics = dataclasses.replace(dynamics, blocks=dynamics.blocks // 2)
-    if start and start.format_version == WorldConfig.format_version and not settings.model:
-        dynamics = dataclasses.replace(start.config.dynamics, context=data.context)
-    dynamics = dataclasses.replace(dynamics, futures=settings.futures or dynamics.futures)
-    if settings.painter and not data.camera:
-        raise WorldletError("The camera of this footage never moves, so it needs no --painter.")
-    # A made-up grain matches no real one pixel for pixel, and a compositor would dither between
-    # the two. So every frame is drawn whole, and there are no pixels for a camera to move.
-    camera = data.camera and not settings.texture
-    painter = dynamics.painter or (size.painter if settings.painter else None)
-    rewards, ends = data.possible_outcomes()
     config = WorldConfig(
         actions=tuple(dict.fromkeys(name for names in (*keys, data.codes) for name in names)),
         codes=None if keys else tuple(data.codes.values()),
@@ -67,14 +50,7 @@ def first_world(
         if settings.temperature is None
         else settings.temperature,
         tokenizer=tokenizer,
-        dynamics=dataclasses.replace(
-            dynamics,
-            camera=camera,
-            compositor=not settings.texture,
-            painter=painter if camera else None,
-            rewards=rewards,
-            ends=ends,
-        ),
+        dynamics=_dynamics(data, settings, start, tokenizer.texture),
         starts=STARTS,
         trained_on=tuple(dict.fromkeys([*sources, *(start.config.trained_on if start else ())])),
     )
@@ -84,6 +60,52 @@ def first_world(
         inherit(world, start)
     keep_starts(world, data)
     return world
+
+
+def _tokenizer(
+    data: TrainingSet, settings: Settings, start: World | None, local_tokens: bool
+) -> TokenizerConfig:
+    config = SIZES[settings.model or "small"].tokenizer
+    if start:
+        config = start.config.tokenizer
+    elif settings.general:
+        config = GENERAL_TOKENIZER
+    elif local_tokens and (settings.painter or not data.camera):  # they stay put
+        config = dataclasses.replace(config, encoder_kernel=1)
+    return dataclasses.replace(config, texture=config.texture or settings.texture)
+
+
+def _dynamics(
+    data: TrainingSet, settings: Settings, start: World | None, texture: bool
+) -> DynamicsConfig:
+    size = SIZES[settings.model or "small"]
+    config = size.dynamics
+    if settings.painter:  # then it has less to learn, and the step no time to spare
+        config = dataclasses.replace(config, blocks=config.blocks // 2)
+    if start and start.format_version == WorldConfig.format_version and not settings.model:
+        config = start.config.dynamics
+    painter = config.painter or (size.painter if settings.painter else None)
+    painter = painter if data.camera else None
+    if settings.painter and not data.camera:
+        raise WorldletError("The camera of this footage never moves, so it needs no --painter.")
+    if painter and texture:
+        raise WorldletError(
+            "A world can have a painter or --texture, not both; --from keeps what its start has."
+        )
+    rewards, ends = data.possible_outcomes()
+    # A made-up grain matches no real one pixel for pixel, and a compositor would dither between
+    # the two. So every frame is drawn whole, and there are no pixels for a camera to move.
+    return dataclasses.replace(
+        config,
+        context=data.context,
+        futures=settings.futures or config.futures,
+        camera=data.camera and not texture,
+        compositor=not texture,
+        evidence=(config.evidence or settings.general) and not texture,
+        painter=painter,
+        rewards=rewards,
+        ends=ends,
+    )
 
 
 def keep_starts(world: World, data: TrainingSet) -> None:
@@ -103,17 +125,18 @@ def needs_compositor(world: World, data: TrainingSet) -> bool:
     """Asked once the tokenizer is trained. Without one, every frame is drawn whole from digits,
     which leaves no stale pixel behind, and trains faster.
     """
+    config = world.config.dynamics
+    if config.camera or not config.compositor:
+        return config.compositor
     frames = world.fit(_clips(data, 64, 1))
-    return (
-        world.config.dynamics.camera or psnr(world.decode(world.encode(frames)), frames) < _LOSSLESS
-    )
+    return psnr(world.decode(world.encode(frames)), frames) < _LOSSLESS
 
 
 def drop_compositor(world: World) -> None:
     dynamics = world.networks.dynamics
     dynamics.compositor, dynamics.config = (
         None,
-        dataclasses.replace(dynamics.config, compositor=False),
+        dataclasses.replace(dynamics.config, compositor=False, evidence=False),
     )
     world.config = dataclasses.replace(world.config, dynamics=dynamics.config)
 
@@ -132,10 +155,13 @@ def inherit(world: World, start: World) -> None:
     likest, parts = _likest_actions(world.config, start.config), dict(old.dynamics.named_modules())
     same_rewards = start.config.dynamics.rewards == world.config.dynamics.rewards
     same_futures = start.config.dynamics.futures == world.config.dynamics.futures
+    same_clues = start.config.dynamics.evidence == world.config.dynamics.evidence
     for name, module in new.dynamics.named_modules():
         if name not in parts or (module is new.dynamics.outcome[-1] and not same_rewards):
             continue
         if name.startswith("futures") and not same_futures:
+            continue
+        if name == "compositor.from_clues" and not same_clues:
             continue
         for kind, weight in module.named_parameters(recurse=False):
             known = getattr(parts[name], kind).detach()

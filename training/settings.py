@@ -72,11 +72,11 @@ class Settings:
     context: int | None = None
     futures: int | None = None
     painter: bool = False  # adds one
+    texture: bool = False  # keep the look of a fine grain, and draw every frame whole
     temperature: float | None = None
     stage: str | None = None
     lr: float | None = None
     batch: int | None = None
-    texture: bool = False  # keep the look of a fine grain, and draw every frame whole
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
@@ -103,8 +103,6 @@ class Settings:
         for name, choice, known in (("model", self.model, SIZES), ("stage", self.stage, STAGES)):
             if choice is not None and choice not in known:
                 raise WorldletError(f"{name} must be {' or '.join(known)}, not {quoted(choice)}.")
-        if self.painter and self.texture:
-            raise WorldletError("Give either --painter or --texture, not both.")
         if self.stage == "dynamics" and not self.start:
             raise WorldletError("--stage dynamics needs the tokenizer of a world: add --from.")
 

@@ -34,12 +34,7 @@ PRIORITIES = (0.3, 20)  # how much less, and more, a step can be drawn for its l
 
 
 def tokenizer_stage(
-    world: World,
-    data: TrainingSet,
-    batch_size: int,
-    rank: int,
-    patched: float = PATCHED,
-    texture: bool = False,
+    world: World, data: TrainingSet, batch_size: int, rank: int, patched: float = PATCHED
 ) -> Stage:
     tokenizer, patch = world.networks.tokenizer, world.patch_size
     chances = np.divide(data.ratios, sum(data.ratios))
@@ -67,7 +62,7 @@ def tokenizer_stage(
             yield {"frames": torch.from_numpy(frames)}
 
     def loss(batch: Batch, _: np.random.Generator) -> Losses:
-        return tokenizer.loss(to_floats(batch["frames"]), texture)
+        return tokenizer.loss(to_floats(batch["frames"]))
 
     return Stage("tokenizer", tokenizer, hidden_weights(tokenizer), loss, batches)
 
@@ -75,6 +70,7 @@ def tokenizer_stage(
 def actions_stage(world: World, groups: Sequence[Transitions], batch_size: int) -> Stage | None:
     """The camera and the reader of keys, if it has either. Both are small and read no pixels."""
     camera, reader = world.networks.dynamics.camera, world.networks.key_reader
+    groups = [group._replace(frames=group.frames[:, :1, :1]) for group in groups]
     shares, totals = _shares(groups), [group.weights.cumsum(0) for group in groups]
 
     def loss(_: Batch, rng: np.random.Generator) -> Losses:
@@ -119,7 +115,7 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
         return pools[rng.choice(len(pools), p=shares)](rng)
 
     parts = world.networks.dynamics.named_children()
-    done = ("painter",) if pools[0].skids else ("painter", "camera")
+    done = ("painter",) if _can_skid(world) else ("painter", "camera")
     model = nn.ModuleDict({name: part for name, part in parts if name not in done})
     return Stage("dynamics", model, hidden_weights(model), loss, state=pools)
 
@@ -155,8 +151,7 @@ class Pool(nn.Module):
         self.register_buffer("at_N", first)
         self.register_buffer("slips_N", torch.full_like(first, 2))
         self.register_buffer("skids_N2", torch.zeros_like(steps.shifts[first]))
-        painter = world.networks.dynamics.painter
-        self.skids = bool(painter and painter.glides)
+        self._can_skid = _can_skid(world)
         self.register_buffer("priorities", 1.0 + (RARE - 1) * ((steps.rewards > 0) | steps.ends))
         self.register_buffer("usual", torch.ones(2, device=device))
 
@@ -181,7 +176,7 @@ class Pool(nn.Module):
         if networks.dynamics.compositor:  # a coin in another lane has not earned the truth's reward
             outcome_weight = OUTCOME_WEIGHTS[1] * same_things(state.frame_N3HW, real.frame_N3HW)
         camera_loss, skids = torch.zeros((), device=device), torch.zeros_like(shift)
-        if self.skids and networks.dynamics.camera:
+        if self._can_skid and networks.dynamics.camera:
             shift = (shift - self.skids_N2[rows] * ~anew[:, None]).clamp(-(BINS // 2), BINS // 2)
             camera_loss = networks.dynamics.camera.loss(state, steps.actions[at], shift)
             skids = _draw_skids(_uniform(rng, device, 2, count, 2))
@@ -248,6 +243,11 @@ def same_things(one_N3HW: Tensor, other_N3HW: Tensor) -> Tensor:
     """[N]: whether no patch shows another thing. A blurred or slightly shifted one is the same."""
     apart = F.avg_pool2d((one_N3HW - other_N3HW).square(), PATCH)
     return apart.mean(dim=1).amax(dim=(1, 2)) < UNLIKE
+
+
+def _can_skid(world: World) -> bool:
+    painter = world.networks.dynamics.painter
+    return bool(painter and painter.glides)
 
 
 def _draw_skids(uniform_2N2: Tensor) -> Tensor:

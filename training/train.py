@@ -173,7 +173,7 @@ class Run:
         haste = float(np.interp(self._cpu_seconds, (60, 1800), (1, 0))) if adapting else 0
         size = settings.batch or round(self._batch_size("tokenizer") * (1 - haste / 2))
         patched = PATCHED * (1 - 0.8 * haste)
-        stage = tokenizer_stage(world, data, size, self._ranks.rank, patched, settings.texture)
+        stage = tokenizer_stage(world, data, size, self._ranks.rank, patched)
         self._fit(stage, 1 - haste / 4)
 
     def _batch_size(self, stage: str) -> int:

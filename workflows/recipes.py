@@ -1,5 +1,6 @@
 """How each shipped model is made, from recording to model card. A recipe is a row."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,11 +28,7 @@ class Recording(NamedTuple):
 
 class Recipe(NamedTuple):
     recordings: list[Recording]
-    steps: Steps
-    temperature: float
-    general: bool = False
-    futures: int | None = None
-    texture: bool = False
+    settings: Settings
 
 
 RECIPES = {
@@ -41,33 +38,30 @@ RECIPES = {
             Recording("paddles", 160_000, 3, 2, "scripted", 30),
             Recording("paddles", 80_000, 2, 1, "scripted"),
         ],
-        Steps(4500, 600, 22_000),
-        0.1,
-        futures=1,
+        Settings(steps=Steps(4500, 600, 22_000), temperature=0.1, futures=1),
     ),
     "bricks": Recipe(
         [
             Recording("bricks", 80_000, 1, 1, "scripted"),
             Recording("bricks-midgame", 200_000, 2, 3, "scripted"),
         ],
-        Steps(4000, 1500, 22_000),
-        0.1,
-        futures=1,
+        Settings(steps=Steps(4000, 1500, 22_000), temperature=0.1, futures=1),
     ),
-    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], Steps(4000, 1500, 12_000), 0.3),
+    "racer": Recipe(
+        [Recording("racer", 60_000, 1, 1, "scripted")],
+        Settings(steps=Steps(4000, 1500, 12_000), temperature=0.3),
+    ),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
-        Steps(3500, 6000, 6000, 9000),
-        0.1,
-        futures=1,
+        Settings(steps=Steps(3500, 6000, 6000, 9000), temperature=0.1, futures=1, painter=True),
     ),
     "crafter": Recipe(
         [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
-        Steps(3000, 3000, 4000, 7000),
-        0.1,
+        Settings(steps=Steps(3500, 4000, 5000, 9000), temperature=0.1, painter=True),
     ),
     "freedoom": Recipe(
-        [Recording("freedoom", 50_000, 1)], Steps(4000, 1500, 10_000), 0.65, futures=2, texture=True
+        [Recording("freedoom", 80_000, 1)],
+        Settings(steps=Steps(9000, 1500, 22_000), temperature=0.65, futures=2, texture=True),
     ),
     "base": Recipe(
         [
@@ -78,10 +72,7 @@ RECIPES = {
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Steps(14_000, 6000, 4000),
-        0.1,
-        general=True,
-        futures=1,
+        Settings(steps=Steps(14_000, 6000, 7000), temperature=0.1, futures=1, general=True),
     ),
 }
 
@@ -118,15 +109,7 @@ def retrain(
         raise WorldletError(f"There is no recipe for {quoted(name)}, only for {known}.")
     recipe = RECIPES[name]
     ratios = tuple(each.ratio for each in recipe.recordings)
-    settings = Settings(
-        steps=recipe.steps,
-        ratios=ratios,
-        general=recipe.general,
-        temperature=recipe.temperature,
-        futures=recipe.futures,
-        texture=recipe.texture,
-        painter=recipe.steps.painter > 0,
-    )
+    settings = dataclasses.replace(recipe.settings, ratios=ratios)
     paths, command = (
         _recorded(recipe.recordings, footage, report),
         f"python cli.py retrain {name} --out runs",

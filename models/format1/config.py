@@ -36,7 +36,8 @@ class Format1Config(WorldConfig):
 
     def to_json(self) -> dict[str, Any]:
         data = super().to_json()
-        del data["general"], data["starts"], data["tokenizer"]["encoder_kernel"]
+        del data["general"], data["starts"]
+        del data["tokenizer"]["encoder_kernel"], data["tokenizer"]["texture"]
         return data
 
     @classmethod
@@ -60,7 +61,7 @@ class Format1Config(WorldConfig):
             whole_number("the number of codes", len(codes), len(actions), len(actions))
         shapes = tuple((_side(height), _side(width)) for height, width in data["frame_shapes"])
         whole_number("the number of frame shapes", len(shapes), 1)
-        tokenizer = TokenizerConfig(**_sizes(data["tokenizer"]), encoder_kernel=3)
+        tokenizer = TokenizerConfig(**_sizes(data["tokenizer"]), encoder_kernel=3, texture=False)
         check_token_bits(tokenizer)
         return cls(
             actions=actions,

@@ -29,7 +29,7 @@ from models.dynamics import (
     write_map,
 )
 from models.export import INPUTS, FlatStep, example_inputs, export_onnx, export_program
-from models.tokenizer import spectra, start_at_zero
+from models.tokenizer import Tokenizer, TokenizerConfig, spectra, start_at_zero
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
 from tests.rigs.worlds import PARTS, random_world, released_folder
@@ -149,7 +149,7 @@ def test_the_step_passes_torch_export(kind):
     assert all(map(torch.allclose, exported, plain))
 
 
-@pytest.mark.parametrize("name", ["paddles", "camera", "painter"])
+@pytest.mark.parametrize("name", ["paddles", "evidence", "painter"])
 def test_onnxruntime_gives_the_frames_that_torch_gives(name):
     world = random_world(name) if name in PARTS else World.from_pretrained(name)
     options = onnxruntime.SessionOptions()
@@ -171,7 +171,8 @@ def test_onnxruntime_gives_the_frames_that_torch_gives(name):
 def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
     dynamics = random_world().networks.dynamics
     first = to_floats(next(scrolling(1, 32, 32))[None])
-    state = first_state(dynamics, first, first, torch.zeros(1, 3, 2, dtype=torch.long), first)
+    still = torch.zeros(1, 3, 2, dtype=torch.long)
+    state = first_state(dynamics, first, first, still, first[:, None])
     scenery, position, frame = state.map_N4HW, state.position_N2, first
     for shift in torch.tensor([[[3, 1]]] * 16 + [[[-3, -1]]] * 16):
         scenery, position = scroll_map(scenery, position, shift, dynamics.config.margin)
@@ -179,6 +180,20 @@ def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
         frame, known = read_map(scenery, taps, shifted(frame, shift))
         scenery = write_map(scenery, taps, frame, known < 0, dynamics.clear(frame))
     assert np.array_equal(to_bytes(frame), to_bytes(first))
+
+
+def test_the_evidence_tells_a_hud_from_scenery_and_sways_the_compositor():
+    world, frames = random_world("evidence"), np.stack(list(scrolling(4, 32, 32)))
+    frames[:, :6] = frames[0, :6]
+    dream = world.start(frames)
+    evidence = dream.state.evidence_N2HW
+    kept, moved = evidence[0, :, :, 8:-8]
+    assert kept[:6].max() == 0 and moved[:6].mean() > 0.5
+    assert moved[12:-6].mean() < kept[12:-6].mean() / 5
+    misled = dream.fork()
+    misled.state = misled.state._replace(evidence_N2HW=evidence.flip(1))
+    assert not np.array_equal(dream.step(1), misled.step(1))
+    assert torch.equal(dream.state.evidence_N2HW, evidence)
 
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 1), ("medium", 5), ("large", 25)])
@@ -266,3 +281,12 @@ def test_spectra_tell_a_grain_from_a_plain_and_not_from_another_piece_of_it():
     assert F.mse_loss(other, grain) > 1.5 * F.mse_loss(plain, grain)
     found, lost = (F.mse_loss(spectra(each), spectra(grain)) for each in (other, plain))
     assert found < lost / 3
+
+
+def test_the_texture_loss_prefers_a_blur_to_a_negative_with_the_right_spectra():
+    pixels = to_floats(np.stack(list(scrolling(4, 32, 32))))
+    tokenizer, losses = Tokenizer(TokenizerConfig(texture=True)), []
+    for decoded in (F.avg_pool2d(pixels, 3, 1, 1), -pixels):
+        tokenizer.decoder.forward = lambda _, decoded=decoded: decoded
+        losses.append(tokenizer.loss(pixels)[0])
+    assert losses[0] < losses[1]

@@ -188,5 +188,15 @@ def test_a_textured_world_draws_whole_frames_and_takes_no_painter(cli, game, tmp
     words = "train", game[0].path, "--steps", 3, "--texture", "--out"
     assert "not both" in cli(*words, tmp_path / "a", "--painter").refusal
     assert cli(*words, tmp_path / "b").code == 0
-    parts = World.from_pretrained(tmp_path / "b").config.dynamics
-    assert not (parts.camera or parts.compositor)
+    again = "train", game[0].path, "--steps", 3, "--from", tmp_path / "b", "--out"
+    assert "not both" in cli(*again, tmp_path / "c", "--painter").refusal
+    assert cli(*again, tmp_path / "d").code == 0
+    for name in "bd":
+        config = World.from_pretrained(tmp_path / name).config
+        assert config.tokenizer.texture
+        assert not (config.dynamics.camera or config.dynamics.compositor)
+
+
+def test_texture_does_not_take_a_starts_painter_away_in_silence(cli, game, tmp_path):
+    words = "train", game[0].path, "--steps", 3, "--from", "coinrun", "--texture"
+    assert "not both" in cli(*words, "--out", tmp_path).refusal

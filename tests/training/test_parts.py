@@ -42,7 +42,9 @@ def encoded(tmp_path_factory, narrow):
 
 def every_stage(world, data, groups):
     stages = [make(world, groups, 8) for make in (actions_stage, dynamics_stage)]
-    return [*stages, *(tokenizer_stage(world, data, 8, 0, texture=t) for t in (False, True))]
+    textured = first_world(data, Settings(texture=True), None, "textured")
+    textured.networks.to(world.device)
+    return [*stages, *(tokenizer_stage(each, data, 8, 0) for each in (world, textured))]
 
 
 def first_batch(stage):

@@ -141,12 +141,12 @@ def test_after_a_nan_or_a_full_disk_the_last_good_checkpoint_goes_on(
         full_disk(2**14),
     )
 
-    def spoilt(self, pixels, texture):
+    def spoilt(self, pixels):
         calls.append(None)
         if len(calls) == 5 and trouble != "NaN":
             disk.__enter__()
         factor = torch.nan if len(calls) == 5 and trouble == "NaN" else 1
-        return real(self, pixels * factor, texture)
+        return real(self, pixels * factor)
 
     with monkeypatch.context() as patch:
         patch.setattr("training.loop.SAVE_EVERY_SECONDS", 0)

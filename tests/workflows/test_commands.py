@@ -1,5 +1,6 @@
 """The workflows, through the command line."""
 
+import dataclasses
 import importlib.util
 import os
 import sys
@@ -12,11 +13,11 @@ from PIL import Image
 from datasets import import_footage, open_footage
 from datasets.footage import stride_for
 from models import World
-from training.settings import GENERAL_TOKENIZER, Steps
+from training.settings import GENERAL_TOKENIZER
 from utils.edges import edges
 from utils.frames import psnr, thumbnail
 from workflows.choices import distinct_rates
-from workflows.recipes import RECIPES, Recording
+from workflows.recipes import RECIPES, Recipe, Recording
 
 
 @pytest.fixture
@@ -182,7 +183,9 @@ def test_recording_without_procgen_says_what_to_install(cli, tmp_path, monkeypat
 
 
 def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
-    tiny = RECIPES["base"]._replace(recordings=[Recording("arcade", 70, 1)], steps=Steps(1, 1, 1))
+    tiny = Recipe(
+        [Recording("arcade", 70, 1)], dataclasses.replace(RECIPES["base"].settings, steps=3)
+    )
     monkeypatch.setitem(RECIPES, "base", tiny)
     needs_no_procgen = Recording("racer", 600, 1)
     monkeypatch.setattr("workflows.recipes.UNSEEN_GAME", needs_no_procgen)
