@@ -51,7 +51,7 @@ class DynamicsConfig:
     camera: bool = False
     margin: Annotated[int, Field(ge=16, le=256)] = 16  # pixels of map on each side of the screen
     compositor: bool = False
-    evidence: bool = False  # whether the compositor sees how each pixel of the context moved
+    hindsight: bool = False  # whether the compositor sees how each pixel of the context moved
     painter: PainterConfig | None = None
     rewards: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)] = (
         0.0,
@@ -69,7 +69,7 @@ class State(NamedTuple):
     map_N4HW: Tensor  # the scenery on and around the screen, and 1 where it is known; it wraps
     position_N2: Tensor  # of the screen's corner on the map
     canvas_NCHW: Tensor  # the painter's
-    evidence_N2HW: Tensor  # from the real context; no step changes it
+    hindsight_N2HW: Tensor  # from the real context; no step changes it
 
 
 class Prediction(NamedTuple):
@@ -157,7 +157,7 @@ def advance(
     if dynamics.compositor:
         with torch.no_grad():
             candidates = torch.stack([frame, moved, tokenizer.decode(values)], dim=1)
-        sources = dynamics.compositor(features, candidates, known, state.evidence_N2HW)
+        sources = dynamics.compositor(features, candidates, known, state.hindsight_N2HW)
         prediction = prediction._replace(
             sources_N3HW=sources, candidates_NS3HW=candidates, known_N1HW=known
         )
@@ -169,7 +169,7 @@ def advance(
                 scenery = write_map(scenery, taps, frame, source == DRAW, clear)
     history = torch.cat([state.values_NTDHW[:, 1:], values[:, None]], dim=1)
     past = history, actions[:, 1:], shifts[:, 1:]
-    return State(*past, frame, scenery, position, canvas, state.evidence_N2HW), prediction
+    return State(*past, frame, scenery, position, canvas, state.hindsight_N2HW), prediction
 
 
 def _invent(
@@ -199,11 +199,11 @@ def first_state(
     scenery = F.pad(frame, (0, 0, 0, 0, 0, 1), value=1) * dynamics.clear(frame)
     scenery = F.pad(scenery, (0, 2 * config.margin) * 2) if config.camera else scenery[..., :1, :1]
     position, canvas = torch.zeros_like(shifts_NT2[:, 0]), torch.zeros_like(frame[:, :1, :1, :1])
-    evidence = _evidence(frames, shifts_NT2) if config.evidence else canvas.repeat(1, 2, 1, 1)
-    return State(values_NTDHW, actions_NT, shifts_NT2, frame, scenery, position, canvas, evidence)
+    hindsight = _hindsight(frames, shifts_NT2) if config.hindsight else canvas.repeat(1, 2, 1, 1)
+    return State(values_NTDHW, actions_NT, shifts_NT2, frame, scenery, position, canvas, hindsight)
 
 
-def _evidence(frames_NT3HW: Tensor, shifts_NT2: Tensor) -> Tensor:
+def _hindsight(frames_NT3HW: Tensor, shifts_NT2: Tensor) -> Tensor:
     """[N, 2, H, W]: how wrong it would have been to keep each pixel, and to move it.
 
     One game's world knows its HUD by heart. A world for any game has to see it stay.
@@ -317,7 +317,7 @@ class Dynamics(nn.Module):
             Futures(fine, self.digits.out_channels, config.futures) if config.futures > 1 else None
         )
         self.camera = Camera(fsq, actions, context) if config.camera else None
-        self.compositor = Compositor(fine, config.evidence) if config.compositor else None
+        self.compositor = Compositor(fine, config.hindsight) if config.compositor else None
         self.painter = Painter(config.painter, fsq) if config.painter else None
 
     def noise(self, rng: np.random.Generator, state: State, temperature: float) -> Tensor:
@@ -517,13 +517,13 @@ class Camera(nn.Module):
 class Compositor(nn.Module):
     """Logits of each pixel's source. It sees where a copy disagrees with what the digits say."""
 
-    def __init__(self, width: int, evidence: bool) -> None:
+    def __init__(self, width: int, hindsight: bool) -> None:
         super().__init__()
         self.from_features = nn.Conv2d(width, 3 * PATCH**2, 1)
-        self.from_clues = nn.Conv2d(6 if evidence else 4, 3, 3, padding=1)
+        self.from_clues = nn.Conv2d(6 if hindsight else 4, 3, 3, padding=1)
         start_at_zero(self)
         self.weigh = None
-        if evidence:
+        if hindsight:
             self.weigh = nn.Sequential(nn.Conv2d(6, width, PATCH, stride=PATCH), Residual(width))
 
     def forward(
@@ -531,12 +531,12 @@ class Compositor(nn.Module):
         features_NCHW: Tensor,
         candidates_NS3HW: Tensor,
         known_N1HW: Tensor,
-        evidence_N2HW: Tensor,
+        hindsight_N2HW: Tensor,
     ) -> Tensor:
         apart = _unlikeness(candidates_NS3HW, candidates_NS3HW.roll(1, dims=1))
         clues = torch.cat([apart, 4 - 4 * known_N1HW], dim=1)
         if self.weigh:
-            clues = torch.cat([clues, evidence_N2HW], dim=1)
+            clues = torch.cat([clues, hindsight_N2HW], dim=1)
             features_NCHW = features_NCHW + self.weigh(clues)
         logits = F.pixel_shuffle(self.from_features(features_NCHW), PATCH) + self.from_clues(clues)
         untrained = torch.arange(3, device=logits.device)[:, None, None] == MOVE

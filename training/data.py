@@ -203,7 +203,7 @@ class Transitions(NamedTuple):
         config = world.config.dynamics
         window = at_N[:, None] + torch.arange(-config.context, 0, device=at_N.device)
         values, shifts = world.fsq.values(self.digits[window]), self.shifts[window[:, 1:]]
-        seen = window if config.evidence else window[:, -1:]  # nothing else reads older pixels
+        seen = window if config.hindsight else window[:, -1:]  # nothing else reads older pixels
         frames = to_floats(self.frames[seen], contiguous=True)
         actions = self.actions[window[:, 1:]]
         return first_state(world.networks.dynamics, values, actions, shifts, frames)

@@ -101,7 +101,7 @@ def _dynamics(
         futures=settings.futures or config.futures,
         camera=data.camera and not texture,
         compositor=not texture,
-        evidence=(config.evidence or settings.general) and not texture,
+        hindsight=(config.hindsight or settings.general) and not texture,
         painter=painter,
         rewards=rewards,
         ends=ends,
@@ -136,7 +136,7 @@ def drop_compositor(world: World) -> None:
     dynamics = world.networks.dynamics
     dynamics.compositor, dynamics.config = (
         None,
-        dataclasses.replace(dynamics.config, compositor=False, evidence=False),
+        dataclasses.replace(dynamics.config, compositor=False, hindsight=False),
     )
     world.config = dataclasses.replace(world.config, dynamics=dynamics.config)
 
@@ -155,7 +155,7 @@ def inherit(world: World, start: World) -> None:
     likest, parts = _likest_actions(world.config, start.config), dict(old.dynamics.named_modules())
     same_rewards = start.config.dynamics.rewards == world.config.dynamics.rewards
     same_futures = start.config.dynamics.futures == world.config.dynamics.futures
-    same_clues = start.config.dynamics.evidence == world.config.dynamics.evidence
+    same_clues = start.config.dynamics.hindsight == world.config.dynamics.hindsight
     for name, module in new.dynamics.named_modules():
         if name not in parts or (module is new.dynamics.outcome[-1] and not same_rewards):
             continue

@@ -149,7 +149,7 @@ def test_the_step_passes_torch_export(kind):
     assert all(map(torch.allclose, exported, plain))
 
 
-@pytest.mark.parametrize("name", ["paddles", "evidence", "painter"])
+@pytest.mark.parametrize("name", ["paddles", "hindsight", "painter"])
 def test_onnxruntime_gives_the_frames_that_torch_gives(name):
     world = random_world(name) if name in PARTS else World.from_pretrained(name)
     options = onnxruntime.SessionOptions()
@@ -182,18 +182,18 @@ def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
     assert np.array_equal(to_bytes(frame), to_bytes(first))
 
 
-def test_the_evidence_tells_a_hud_from_scenery_and_sways_the_compositor():
-    world, frames = random_world("evidence"), np.stack(list(scrolling(4, 32, 32)))
+def test_the_hindsight_tells_a_hud_from_scenery_and_sways_the_compositor():
+    world, frames = random_world("hindsight"), np.stack(list(scrolling(4, 32, 32)))
     frames[:, :6] = frames[0, :6]
     dream = world.start(frames)
-    evidence = dream.state.evidence_N2HW
-    kept, moved = evidence[0, :, :, 8:-8]
+    hindsight = dream.state.hindsight_N2HW
+    kept, moved = hindsight[0, :, :, 8:-8]
     assert kept[:6].max() == 0 and moved[:6].mean() > 0.5
     assert moved[12:-6].mean() < kept[12:-6].mean() / 5
     misled = dream.fork()
-    misled.state = misled.state._replace(evidence_N2HW=evidence.flip(1))
+    misled.state = misled.state._replace(hindsight_N2HW=hindsight.flip(1))
     assert not np.array_equal(dream.step(1), misled.step(1))
-    assert torch.equal(dream.state.evidence_N2HW, evidence)
+    assert torch.equal(dream.state.hindsight_N2HW, hindsight)
 
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 1), ("medium", 5), ("large", 25)])

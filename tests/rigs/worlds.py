@@ -21,7 +21,7 @@ PARTS = {
     "plain": {},
     "compositor": {"compositor": True},
     "camera": {"compositor": True, "camera": True},
-    "evidence": {"compositor": True, "camera": True, "evidence": True},
+    "hindsight": {"compositor": True, "camera": True, "hindsight": True},
     "painter": {"compositor": True, "camera": True, "painter": NARROW.painter},
 }
 
