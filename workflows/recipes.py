@@ -61,7 +61,7 @@ RECIPES = {
     ),
     "freedoom": Recipe(
         [Recording("freedoom", 80_000, 1)],
-        Settings(steps=Steps(9000, 1500, 22_000), temperature=0.65, futures=2, texture=True),
+        Settings(steps=Steps(9000, 1500, 16_000), temperature=0.65, futures=2, texture=True),
     ),
     "base": Recipe(
         [
@@ -72,7 +72,7 @@ RECIPES = {
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Settings(steps=Steps(14_000, 6000, 7000), temperature=0.1, futures=1, general=True),
+        Settings(steps=Steps(14_000, 6000, 4000), temperature=0.1, futures=1, general=True),
     ),
 }
 

@@ -5,6 +5,7 @@ import * as racer from "./racer.js";
 
 const SAVED_SECONDS = 10;
 const STALL = 20_000; // ms without a byte
+const WARM_UP = 3000; // ms; until then, steps share the CPU with the loading page and the compiler
 const RUNTIME = new URL("../runtime/ort.wasm.bin", import.meta.url);
 const BROKEN = "The download failed or was cut short.";
 
@@ -85,13 +86,13 @@ export class LocalGame {
     Object.assign(this, world, { besideReal: Boolean(world.court) });
     this.court &&= new Uint8Array(starts.slice(world.court.from, world.court.to));
     await this.ask("begin", { number: 0 });
-    const times = [];
-    while (times.length < 7) {
+    this.tooSlow = true;
+    for (let spent = 0; this.tooSlow && spent < WARM_UP; ) {
       const began = performance.now();
       await this.ask("step", { action: 0, temperature: 0 });
-      times.push(performance.now() - began);
+      const took = performance.now() - began;
+      [this.tooSlow, spent] = [took > 1000 / this.fps, spent + took];
     }
-    this.tooSlow = Math.min(...times) > 1000 / this.fps; // the others may have shared the CPU with the loading page
   }
 
   async begin() {

@@ -48,3 +48,16 @@ def test_return_tells_remembered_scenery_from_forgotten_and_leaves_out_who_staye
 
     errors = coinrun.return_errors(play, 1)
     assert len(errors) == walks and all((decibels(error) < 20) == forgets for error in errors)
+
+
+@pytest.mark.parametrize(("blocked", "jumps"), [(1, False), (2, True)])
+def test_a_walker_jumps_after_two_steps_in_which_it_got_nowhere(blocked, jumps):
+    land, pressed = next(scrolling(1, 64, 200)), []
+
+    def play(keys):
+        pressed.extend(key for key in keys if key != "none")
+        place = 2 * max(0, len(pressed) - blocked)
+        return land[None, :, place % 100 :][:, :, :64].copy(), np.zeros(1, bool)
+
+    coinrun.return_errors(play, 1)
+    assert ("right-jump" in pressed[: coinrun.WALK]) == jumps

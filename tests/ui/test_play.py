@@ -24,6 +24,15 @@ GAMEPAD = """() => {
     dispatchEvent(new Event("gamepadconnected"));
 }"""
 SLOW_DEVICE = "const now = performance.now.bind(performance); performance.now = () => 100 * now()"
+SLOW_TO_START = """
+    const now = performance.now.bind(performance), post = Worker.prototype.postMessage;
+    let steps = 0;
+    Worker.prototype.postMessage = function (message) {
+        steps += message.order === "step";
+        post.call(this, message);
+    };
+    performance.now = () => now() + 70 * Math.min(steps, 10);
+"""
 HIDE = """() => {
     Object.defineProperty(document, "hidden", { value: true });
     document.dispatchEvent(new Event("visibilitychange"));
@@ -132,6 +141,13 @@ def test_a_device_that_is_too_slow_plays_on_the_server(app, visit):
     page.keyboard.down("ArrowLeft")
     expect(page.locator("#play-score")).to_contain_text("dreamed reward")
     expect(page.locator("#play-message")).to_contain_text("Game over")
+
+
+def test_a_device_whose_first_steps_are_slow_still_plays_here(app, visit):
+    page = visit(None)
+    page.add_init_script(SLOW_TO_START)
+    open_play(page, app.url, "bricks")
+    expect(page.locator("#play-where")).to_contain_text("in your browser")
 
 
 @pytest.mark.parametrize("leaving", ["closed", "hidden", "another tab"])
