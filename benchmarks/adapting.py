@@ -1,4 +1,4 @@
-"""A minute of training on the CPU, on a short and a long clip of a game that `base` never saw."""
+"""A minute of training on the CPU, on a short and a long clip of a game that is new to it."""
 
 import itertools
 import tempfile
@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks.general import GENERAL_WORLDS
 from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
-from evaluation.evaluate import evaluate
 from models import World
-from training.settings import Settings
-from ui.make.adapt import EFFORT, Adaptation, headline
+from ui.make.adapt import Adaptation
 from ui.make.training import train_apart
 from workflows.record import record
-from workflows.train import train
 
 SECONDS, FPS = 60, 15
 LENGTHS = (20, 300)  # seconds of footage
@@ -33,19 +31,21 @@ def adapt(footage: Footage, start: World, out: Path, seconds: float) -> dict[str
     return Adaptation(footage, start, out, seconds=seconds).finish(lambda t, _: train_apart(t))
 
 
-def measure(options: Options) -> Iterator[Row]:
-    base = World.from_pretrained("base")
+def rows(start: World, options: Options) -> Iterator[Row]:
     for length, seed in itertools.product(LENGTHS, SEEDS):
         footage = recording("jumper", options, seed, length)
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            summary = adapt(footage, base, folder / "a", SECONDS)
-            train([footage.path], folder / "b", Settings(SECONDS / 60, labels=False, scored=False))
-            fresh = headline(evaluate(World.from_pretrained(folder / "b"), footage, EFFORT))
+        with tempfile.TemporaryDirectory() as folder:
+            summary = adapt(footage, start, Path(folder) / "world", SECONDS)
+        kept = "" if summary["improved"] else f". {summary['notes'][-1]}"
         for figure, key in (("reconstruction", "psnr"), ("step 4", "step_psnr")):
             before, after = summary["before"][key], summary["after"][key]
             yield Row(
                 f"{length} s of jumper, seed {seed}: {figure}",
-                f"{after:.1f} dB, {after - before:+.2f}",
-                f"{before:.1f} dB `base`, {fresh[key]:.1f} dB from nothing",
+                f"{after:.1f} dB, {after - before:+.2f}{kept}",
+                f"{before:.1f} dB `{start.name}`",
             )
+
+
+def measure(options: Options) -> Iterator[Row]:
+    for name in GENERAL_WORLDS:
+        yield from rows(World.from_pretrained(name), options)

@@ -1,4 +1,4 @@
-"""`base` on games that it never saw: the real clips of --clips."""
+"""The general worlds on games that they never saw: the real clips of --clips."""
 
 from collections.abc import Iterator
 
@@ -8,14 +8,21 @@ from datasets import open_footage
 from evaluation.card import score_rows
 from evaluation.evaluate import Effort, evaluate
 from models import World
+from models.storage import GENERAL_START, GENERAL_WORLD
+
+GENERAL_WORLDS = (GENERAL_WORLD, GENERAL_START)
+
+
+def rows(world: World, options: Options) -> Iterator[Row]:
+    for footage in map(open_footage, options.real_clips()):
+        scores = evaluate(world, footage, Effort(long_dreams=0))
+        for figure, measured, baseline in score_rows(scores):
+            if figure.startswith(("reconstruction", "step", "control")):
+                yield Row(f"{world.name}, {footage.name}: {figure}", measured, baseline)
+        sheet = options.out / f"{world.name}-{footage.name}.png"
+        contact_sheet(world, footage, (1, 4, 8, 16), (), sheet)
 
 
 def measure(options: Options) -> Iterator[Row]:
-    world = World.from_pretrained("base")
-    for footage in map(open_footage, options.real_clips()):
-        for figure, measured, baseline in score_rows(
-            evaluate(world, footage, Effort(long_dreams=0))
-        ):
-            if figure.startswith(("reconstruction", "step", "control")):
-                yield Row(f"{footage.name}: {figure}", measured, baseline)
-        contact_sheet(world, footage, (1, 4, 8, 16), (), options.out / f"base-{footage.name}.png")
+    for name in GENERAL_WORLDS:
+        yield from rows(World.from_pretrained(name), options)

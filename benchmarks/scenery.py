@@ -22,7 +22,7 @@ from tests.rigs.worlds import released_folder
 from utils.frames import decibels
 from utils.pixels import to_floats
 
-GAMES = ("racer", "coinrun", "crafter", "freedoom")
+WORLDS = ("racer", "coinrun", "crafter", "freedoom-2")
 DREAMS, REAL_FRAMES = 16, 500
 DINO, DINO_SIDE = "facebook/dinov2-small", 112
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
@@ -101,12 +101,12 @@ def measure(options: Options) -> Iterator[Row]:
     if not importlib.util.find_spec("transformers"):
         yield Row("scenery", "not measured", "run: pip install transformers")
         return
-    for game in GAMES:
-        shipped = World.from_pretrained(game)
+    for name in WORLDS:
+        shipped, game = World.from_pretrained(name), name.removesuffix("-2")
         now = first = figures(shipped, game)
         if shipped.format_version != 1:
             first = figures(World.from_pretrained(released_folder(game)), game)
-        for name, figure in now.items():
-            yield Row(f"{game}: {name}", figure, f"{first[name]} in format 1")
+        for measure, figure in now.items():
+            yield Row(f"{name}: {measure}", figure, f"{first[measure]} in format 1")
     for name, figure in real_coinrun_figures().items():
         yield Row(f"the real coinrun: {name}", figure, "")

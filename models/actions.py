@@ -3,6 +3,7 @@
 import itertools
 import re
 import string
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
@@ -22,6 +23,7 @@ Code = tuple[_Part, _Part, _Part]  # pixels right and down per step, and 1 if th
 
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _SPEEDS = {"-slower": 0.5, "-slow": 1.25, "": 2.25, "-fast": 3.5, "-faster": 5, "-fastest": 7}
+_SELDOM = 0.03  # of the moves in one direction
 _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "jump": "ArrowUp",
     "use": " ",
@@ -85,8 +87,11 @@ def action_for(keys: dict[str, list[str]], held: Collection[str]) -> int:
     return used.index(max(used))
 
 
-def general_codes() -> dict[str, Code]:
-    """Actions that fit any game: the camera at six speeds, diagonally, or a sprite's step."""
+def general_codes(motions: np.ndarray | None = None) -> dict[str, Code]:
+    """Actions that fit any game: the camera at six speeds, diagonally, or a sprite's step.
+
+    Where a game's `motions` seldom have a plain arrow's speed, that arrow gets the commonest one.
+    """
     codes: dict[str, Code] = {"none": (0, 0, 0)}
     for name, (x, y) in DIRECTIONS.items():
         for suffix, speed in _SPEEDS.items():
@@ -95,7 +100,17 @@ def general_codes() -> dict[str, Code]:
         for horizontal in ("left", "right"):
             x, y = DIRECTIONS[horizontal][0], DIRECTIONS[vertical][1]
             codes[f"{vertical}-{horizontal}"] = (2 * x, 2 * y, 1)
-    return codes | {f"step-{name}": (x, y, 0) for name, (x, y) in DIRECTIONS.items()}
+    codes |= {f"step-{name}": (x, y, 0) for name, (x, y) in DIRECTIONS.items()}
+    if motions is None:
+        return codes
+    uses = Counter(np.array([*codes])[nearest_code(motions, tuple(codes.values()))].tolist())
+    for direction in DIRECTIONS:
+        names = [direction + suffix for suffix in _SPEEDS]
+        if uses[direction] < _SELDOM * sum(uses[name] for name in names):
+            lead = names.index(max(names, key=uses.__getitem__)) - names.index(direction)
+            speeds = dict(enumerate(map(codes.pop, names)))
+            codes |= {name: speeds[n] for n, name in enumerate(names, lead) if n in speeds}
+    return codes
 
 
 def code_space(codes: np.ndarray) -> np.ndarray:

@@ -33,6 +33,7 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 SHIPPED = ASSETS / "worlds"
 GENERAL_WORLD = "base"
+GENERAL_START = "base-2"  # of format 2, so a world that is adapted from it keeps its dynamics
 TINYWORLDS_SONIC = "tinyworlds-sonic"
 TINYWORLDS_MODELS = "AlmondGod/tinyworlds-models"
 SONIC_FILES = (

@@ -30,6 +30,7 @@ from utils.pixels import to_floats
 LONGEST_PIECE = 128  # frames; longer shots are taken in pieces
 _FEWEST_STEPS = 3  # after the context, in a piece
 _SHOTS_TO_FIND_A_LANE = 8
+_BRIEF = 2  # minutes
 
 Piece = tuple[int, range]  # a footage's number, and frames of one shot, a stride apart
 
@@ -126,13 +127,16 @@ def gather(footages: Sequence[Footage], settings: Settings, start: World | None)
         if known and not all(map(data.has_keys, range(len(footages)))):  # keys keep their meaning
             codes = dict(zip(start.actions, start.config.codes, strict=True))
             data = dataclasses.replace(data, codes=codes, lane=start.config.lane)
-    data = study_motion(data, settings.steps_to_study)
+    # A brief run has no time to teach a camera other actions than those that it knows.
+    general = start is not None and start.format_version == 2 and start.config.general
+    brief = (settings.minutes or np.inf) <= _BRIEF
+    data = study_motion(data, settings.steps_to_study, keep_speeds=general and brief)
     if len(data.codes) == 1:
         warnings.warn("Nothing in the footage moves one way, so no key will steer.", stacklevel=2)
     return data
 
 
-def study_motion(data: TrainingSet, steps: int) -> TrainingSet:
+def study_motion(data: TrainingSet, steps: int, *, keep_speeds: bool = False) -> TrainingSet:
     """With what about `steps` steps tell: whether the camera moves, and any missing actions."""
     shots: list[np.ndarray] = []
     for source, piece in data.pieces():
@@ -144,6 +148,8 @@ def study_motion(data: TrainingSet, steps: int) -> TrainingSet:
     data = dataclasses.replace(data, camera=not data.lane and camera_moves(shots, motions))
     if data.codes or all(map(data.has_keys, range(len(data.footages)))):
         return data
+    if keep_speeds and data.camera:
+        return dataclasses.replace(data, codes=general_codes(np.concatenate(motions)))
     one_still_game = len(data.footages) == 1 and not data.camera
     lane = find_lane(shots[:_SHOTS_TO_FIND_A_LANE]) if one_still_game else None
     codes = learn_codes(np.concatenate(list(map(lane.measure, shots)) if lane else motions))

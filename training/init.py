@@ -104,7 +104,7 @@ def _dynamics(
         hindsight=(config.hindsight or settings.general) and not texture,
         painter=painter,
         rewards=rewards,
-        ends=ends,
+        ends=ends and not settings.general,  # it cannot know what ends a game that it never saw
     )
 
 

@@ -57,6 +57,7 @@ class Budget:
     steps: int | None = None
     seconds: float = 0
     cut_short: Callable[[], bool] = bool  # once true, the seconds count as spent
+    most_steps: float = math.inf  # so they do after this many
 
 
 def fit(
@@ -95,7 +96,7 @@ def fit(
         progress.seconds = earlier + time.monotonic() - began
         if budget.steps is None:  # even with no time left, one step: each stage leaves a trace
             spent = max(progress.seconds / max(earlier + budget.seconds, 1e-9), budget.cut_short())
-            spent = spent if progress.step else 0
+            spent = max(spent, progress.step / budget.most_steps) if progress.step else 0
         else:
             spent = progress.step / budget.steps if budget.steps else 1
         due: float = progress.step and progress.seconds - saved_at > interval

@@ -3,6 +3,7 @@ keys on real contexts, and the dynamics on a pool of its own dreams.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,10 +19,12 @@ from training.augment import disguise, graft, patchwork, wipe_overlay
 from training.data import TrainingSet, Transitions
 from training.distributed import Distributed
 from training.loop import Batch, Losses, Stage
+from training.settings import BATCHES
 from utils.pixels import to_floats
 
 _CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it as much
 PATCHED = 2 / 3  # the share of one game's frames that wide tokens get as patchworks
+CAMERA_EPOCHS = 10
 POOL_BATCHES = 4  # the pool's size
 LIFETIMES = (1.2, 100)  # the mean steps of its shortest-lived dream, and of its longest
 GRAFTED = 0.1  # the share of its new dreams that begin with a flaw
@@ -91,6 +94,16 @@ def actions_stage(world: World, groups: Sequence[Transitions], batch_size: int) 
 
     model = nn.ModuleList(part for part in (camera, reader) if part)
     return Stage("actions", model, hidden_weights(model), loss) if model else None
+
+
+def most_camera_steps(world: World, groups: Sequence[Transitions]) -> float:
+    """Of the actions stage, in a run by the clock. A camera that is inherited would learn a short
+    clip by heart, and forget what it knew.
+    """
+    camera = world.networks.dynamics.camera
+    if world.networks.key_reader or not (camera and camera.action_prior.weight.any()):
+        return math.inf
+    return CAMERA_EPOCHS * sum(len(steps.weights) for steps in groups) / BATCHES["actions"]
 
 
 def count_shifts(world: World, groups: Sequence[Transitions], ranks: Distributed) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,7 +19,14 @@ from training.init import drop_compositor, needs_compositor
 from training.loop import Budget, Stage, fit
 from training.painter import count_overlay, painter_stage, settle_shifts
 from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, Settings
-from training.stages import PATCHED, actions_stage, count_shifts, dynamics_stage, tokenizer_stage
+from training.stages import (
+    PATCHED,
+    actions_stage,
+    count_shifts,
+    dynamics_stage,
+    most_camera_steps,
+    tokenizer_stage,
+)
 from training.watch import Say, Watcher
 from utils.errors import WorldletError
 from utils.progress import Report
@@ -77,9 +85,10 @@ class Run:
                     count_overlay(painter, groups[0], ranks)
                     for steps in groups:
                         settle_shifts(painter, steps)
+                most_steps = most_camera_steps(world, groups)
                 count_shifts(world, groups, ranks)
                 if actions := actions_stage(world, groups, self._batch_size("actions")):
-                    self._fit(actions)
+                    self._fit(actions, most_steps=most_steps)
                 if painter:
                     seed = settings.seed, ranks.rank
                     self._fit(painter_stage(world, groups, self._batch_size("painter"), seed))
@@ -88,12 +97,12 @@ class Run:
         world.networks.half().float()
         return self._progress
 
-    def _fit(self, stage: Stage, lr_scale: float = 1) -> None:
+    def _fit(self, stage: Stage, lr_scale: float = 1, most_steps: float = math.inf) -> None:
         settings = self._settings
         steps = getattr(settings.stage_steps, stage.name, None)
         self._progress[stage.name] = fit(
             dataclasses.replace(stage, lr=settings.lr or LR * lr_scale),
-            Budget(steps, self._seconds_for(stage.name), self._cut_short),
+            Budget(steps, self._seconds_for(stage.name), self._cut_short, most_steps),
             self._ranks,
             self._folder.checkpoint(stage.name),
             seed=settings.seed,

@@ -7,7 +7,9 @@ from typing import Any
 
 from datasets.catalog import BUILT_IN, Game, free_name, games
 from models.storage import (
+    GENERAL_START,
     GENERAL_WORLD,
+    SHIPPED,
     SONIC_FACTS,
     TINYWORLDS_SONIC,
     named_worlds,
@@ -70,6 +72,12 @@ def default_world(game: Game | None) -> str:
     if game and game.name not in BUILT_IN and kept.best_folder(game):
         return game.name + ADAPTED
     return game.name if game and game.name in loaded else GENERAL_WORLD
+
+
+def default_start(game: Game | None) -> str:
+    """What to adapt: the default world, but `base-2` in place of the shipped `base`."""
+    name = default_world(game)
+    return GENERAL_START if find_world(name).place == SHIPPED / GENERAL_WORLD else name
 
 
 def public_names() -> list[str]:

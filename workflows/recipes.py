@@ -61,7 +61,7 @@ RECIPES = {
     ),
     "freedoom": Recipe(
         [Recording("freedoom", 80_000, 1)],
-        Settings(steps=Steps(9000, 1500, 16_000), temperature=0.65, futures=2, texture=True),
+        Settings(steps=Steps(9000, 1500, 15_000), temperature=0.65, futures=2, texture=True),
     ),
     "base": Recipe(
         [
@@ -75,7 +75,8 @@ RECIPES = {
         Settings(steps=Steps(14_000, 6000, 4000), temperature=0.1, futures=1, general=True),
     ),
 }
-
+# What these two recipes make is shipped beside the world of format 1, whose long dreams are better.
+RECIPES |= {"freedoom-2": RECIPES["freedoom"], "base-2": RECIPES["base"]}
 
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
 AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "bricks-autopilot": 4000, "racer-autopilot": 1200}
@@ -114,7 +115,8 @@ def retrain(
         _recorded(recipe.recordings, footage, report),
         f"python cli.py retrain {name} --out runs",
     )
-    unseen = name if name in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
+    game = name.removesuffix("-2")
+    unseen = game if game in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
     options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
     return train(paths, out / name, settings, resume=True, say=say, **options)
 

@@ -80,7 +80,7 @@ class Making:
             self._using.enter_context(in_use(out := kept.new_private_folder()))
             self.adaptation = Adaptation(
                 footage,
-                worlds.find_world(last.name if last else worlds.default_world(self._hub_game)),
+                worlds.find_world(last.name if last else worlds.default_start(self._hub_game)),
                 out,
                 seconds=self._seconds,
                 seed=secrets.randbelow(2**31),  # or a second round would see the same batches

@@ -5,23 +5,27 @@ from collections.abc import Sequence
 import gradio as gr
 
 from datasets.catalog import BUILT_IN
-from models.storage import GENERAL_WORLD
+from models.storage import GENERAL_START, GENERAL_WORLD
 from ui import markup, worlds
 from ui.controls import EVENT, game_label
 from workflows.site import PLAYER
 
 FIRST = "paddles"
+LABELS = {
+    GENERAL_WORLD: "A made-up game, in the general world",
+    GENERAL_START: "A made-up game, in the general world that runs in the browser",
+    "freedoom-2": "Freedoom, in a world that runs in the browser",
+}
 CHOOSE = "choice => worldlet.play(choice)"
 
 
 def choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]:
     games = worlds.offered_games()
     others = [name for name, world in worlds.loaded.items() if name not in games and world.playable]
-    labels = {GENERAL_WORLD: "A made-up game, in the general world"}
     return [
         *mine,
         *((game_label(game), name) for name, game in games.items() if name in BUILT_IN),
-        *((labels.get(name, name), name) for name in others),
+        *((LABELS.get(name, name), name) for name in others),
         *((game_label(game), name) for name, game in games.items() if name not in BUILT_IN),
     ]
 
