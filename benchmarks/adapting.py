@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.general import GENERAL_WORLDS
 from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
 from models import World
+from models.storage import GENERAL_START
 from ui.make.adapt import Adaptation
 from ui.make.training import train_apart
 from workflows.record import record
@@ -47,5 +47,4 @@ def rows(start: World, options: Options) -> Iterator[Row]:
 
 
 def measure(options: Options) -> Iterator[Row]:
-    for name in GENERAL_WORLDS:
-        yield from rows(World.from_pretrained(name), options)
+    yield from rows(World.from_pretrained(GENERAL_START), options)

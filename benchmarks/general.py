@@ -10,8 +10,6 @@ from evaluation.evaluate import Effort, evaluate
 from models import World
 from models.storage import GENERAL_START, GENERAL_WORLD
 
-GENERAL_WORLDS = (GENERAL_WORLD, GENERAL_START)
-
 
 def rows(world: World, options: Options) -> Iterator[Row]:
     for footage in map(open_footage, options.real_clips()):
@@ -24,5 +22,5 @@ def rows(world: World, options: Options) -> Iterator[Row]:
 
 
 def measure(options: Options) -> Iterator[Row]:
-    for name in GENERAL_WORLDS:
+    for name in (GENERAL_WORLD, GENERAL_START):
         yield from rows(World.from_pretrained(name), options)

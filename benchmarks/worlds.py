@@ -14,9 +14,9 @@ STEPS = (1, 4, 16, 32, 64, 96, 128, 192, 256)
 
 
 def measure(options: Options) -> Iterator[Row]:
-    for game in BUILT_IN:
-        world, footage = World.from_pretrained(game), open_footage(game)
+    for name in (*BUILT_IN, "freedoom-2"):
+        world, footage = World.from_pretrained(name), open_footage(name.removesuffix("-2"))
         for figure, measured, baseline in score_rows(evaluate(world, footage)):
-            yield Row(f"{game}: {figure}", measured, baseline)
-        keys = ("up", "down") if game == "paddles" else ("left", "right")
-        contact_sheet(world, footage, STEPS, keys, options.out / f"{game}.png")
+            yield Row(f"{name}: {figure}", measured, baseline)
+        keys = ("up", "down") if name == "paddles" else ("left", "right")
+        contact_sheet(world, footage, STEPS, keys, options.out / f"{name}.png")

@@ -8,6 +8,7 @@ from datasets.catalog import BUILT_IN
 from evaluation.evaluate import Effort, evaluate
 from models import World
 from models.motion import heading, measure_motion
+from tests.rigs.footage import scrolling
 from utils.edges import edges
 from utils.files import ASSETS
 from utils.frames import psnr, thumbnail
@@ -21,6 +22,33 @@ def test_each_world_beats_its_baselines(game):
     assert world.bits_per_token <= 16 and scores["reconstruction"]["psnr"] >= 32
     assert all(step["psnr"] >= step["copy_last"] + 3 for step in scores["prediction"])
     assert scores["control"]["delta_psnr"] >= 3
+
+
+def test_freedoom_2_predicts_and_obeys_better_than_freedoom():
+    footage, effort = open_footage("freedoom"), Effort(20, long_dreams=0, last_step=4)
+    old, new = (
+        evaluate(World.from_pretrained(n), footage, effort) for n in ("freedoom", "freedoom-2")
+    )
+    assert new["prediction"][-1]["psnr"] > old["prediction"][-1]["psnr"]
+    assert new["control"]["delta_psnr"] > old["control"]["delta_psnr"]
+
+
+def test_base_2_keeps_a_hud_that_it_never_saw_while_the_scenery_scrolls():
+    frames = np.stack(list(scrolling(8)))
+    frames[:, :8] = next(scrolling(1, seed=1))[:8]
+    dream = World.from_pretrained("base-2").start(frames[:4])
+    last = [dream.step("right") for _ in range(4)][-1]
+    assert psnr(last[:8], frames[7, :8]) > 25 and not dream.ended
+    assert psnr(last[8:], frames[7, 8:]) > psnr(frames[3, 8:], frames[7, 8:]) + 4
+
+
+def test_base_2_reconstructs_real_games_better_than_base(base_world, real_clips):
+    clips = [open_footage(path)[::10] for path in (real_clips / "games").iterdir()]
+    old, new = (
+        np.mean([psnr(world.decode(world.encode(clip)), clip) for clip in clips])
+        for world in (base_world, World.from_pretrained("base-2"))
+    )
+    assert new >= old + 1.5
 
 
 def test_on_a_long_walk_crafters_hud_and_player_stay_and_new_scenery_comes():

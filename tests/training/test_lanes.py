@@ -59,3 +59,11 @@ def test_breakouts_paddle_is_found_though_it_rests_most_of_the_time(cli, tmp_pat
     found = study(tmp_path / "a.h5")
     assert not found.lane.upright and found.lane.start > 0.8
     assert {"left", "right"} <= found.codes.keys()
+
+
+def test_a_plain_arrow_gets_a_games_own_speed_if_the_usual_one_is_not_its_own():
+    right_by_7, left_by_2 = [-28, 0, 1], [9, 0, 1]
+    codes = general_codes(np.array([right_by_7, left_by_2] * 20))
+    rights = {name: code[0] for name, code in codes.items() if name.startswith("right")}
+    assert rights == {"right-slower": 3.5, "right-slow": 5, "right": 7}
+    assert all(codes[name] == code for name, code in general_codes().items() if "left" in name)

@@ -1,13 +1,15 @@
 import dataclasses
+import math
 
 import numpy as np
 import pytest
 import torch
 
-from datasets import Footage, import_footage
+from datasets import Footage, import_footage, open_footage
 from evaluation.action_scores import agreement
 from evaluation.evaluate import Effort, evaluate
 from evaluation.heldout import scoring_part
+from models import World
 from models.motion import heading, measure_motion
 from tests.rigs.devices import OneDevice
 from training.actions import learn_codes
@@ -16,7 +18,13 @@ from training.distributed import Distributed
 from training.init import first_world
 from training.loop import Budget, Stage, fit, orthogonalize
 from training.settings import Settings
-from training.stages import actions_stage, dynamics_stage, same_things, tokenizer_stage
+from training.stages import (
+    actions_stage,
+    dynamics_stage,
+    most_camera_steps,
+    same_things,
+    tokenizer_stage,
+)
 from workflows.record import record
 
 CPU = Distributed(torch.device("cpu"))
@@ -187,3 +195,32 @@ def test_a_coin_in_another_lane_is_another_thing_and_a_dim_or_nudged_one_is_not(
     dreams = torch.cat([real.roll(12, 3), real.roll(1, 3), 0.7 * real])
     dreams[1] = (dreams[1] + real[0]) / 2
     assert same_things(dreams, real).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("game", "start", "minutes", "keeps"),
+    [
+        ("coinrun", "base-2", 1, True),
+        ("coinrun", "base-2", 5, False),
+        ("coinrun", "base", 1, False),
+        ("paddles", "base-2", 1, False),
+    ],
+)
+def test_a_brief_run_on_a_scrolling_game_keeps_the_speeds_that_its_camera_knows(
+    game, start, minutes, keeps
+):
+    settings, world = Settings(minutes, start=start, labels=False), World.from_pretrained(start)
+    data = gather([open_footage(game, end=300)], settings, world)
+    assert ("right-slower" in data.codes) == keeps
+
+
+def test_only_an_inherited_camera_stops_after_a_few_epochs(encoded, tmp_path):
+    world, _, groups = encoded
+    assert most_camera_steps(world, groups) == math.inf
+    start, settings = World.from_pretrained("base-2"), Settings(1, start="base-2", labels=False)
+    data = gather([open_footage("coinrun", end=150)], settings, start)
+    world = first_world(data, settings, start, "adapted")
+    most = most_camera_steps(world, groups := encoded_for(world, data))
+    budget = Budget(seconds=600, most_steps=most)
+    progress = fit(actions_stage(world, groups, 4), budget, CPU, tmp_path / "actions")
+    assert progress.step == math.ceil(most) < 30

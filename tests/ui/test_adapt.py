@@ -95,6 +95,15 @@ def test_a_hub_games_best_world_becomes_its_default_and_a_worse_one_does_not(out
     assert worlds.default_world(TINYWORLDS["sonic"]) == "base"
 
 
+def test_training_starts_from_base_2_unless_the_owner_has_a_base(
+    monkeypatch, base_world, coinrun_world
+):
+    monkeypatch.setitem(worlds.loaded, "base", base_world)
+    assert worlds.default_start(None) == "base-2"
+    monkeypatch.setitem(worlds.loaded, "base", coinrun_world)
+    assert worlds.default_start(None) == "base"
+
+
 def test_a_failed_training_leaves_nothing(footage, base_world, tmp_path):
     def fail(training, report):
         raise WorldletError("No luck.")
@@ -150,6 +159,7 @@ def test_a_better_world_of_an_owners_game_is_everyones_unless_it_is_kept_private
         catalog._added, "mine", game := Game("mine", "Mine", "folder", footage.path)
     )
     monkeypatch.setitem(worlds.loaded, "base", base_world)
+    monkeypatch.setitem(worlds.loaded, "base-2", World.from_pretrained("base-2"))
     monkeypatch.setattr(gpu, "train_anywhere", handing_over(World.from_pretrained("paddles")))
     making = Making(Workshop(), Order(5, "mine", private=private), lambda *_: None)
     making.prepare()

@@ -194,6 +194,7 @@ def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
     for name in ("actions", "codes", "general", "fps", "frame_shapes", "temperature"):
         assert getattr(made, name) == getattr(shipped, name)
     assert made.tokenizer == GENERAL_TOKENIZER and made.tokenizer.wide
+    assert made.dynamics.hindsight and not made.dynamics.ends
 
 
 @pytest.mark.parametrize(
