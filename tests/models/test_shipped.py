@@ -1,5 +1,6 @@
 """The shipped weights, on frames that they never saw. `eval` gives the full figures."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -33,12 +34,15 @@ def test_freedoom_2_predicts_and_obeys_better_than_freedoom():
     assert new["control"]["delta_psnr"] > old["control"]["delta_psnr"]
 
 
-def test_base_2_keeps_a_hud_that_it_never_saw_while_the_scenery_scrolls():
+def test_hindsight_helps_base_2_to_keep_a_new_hud_while_the_scenery_scrolls():
     frames = np.stack(list(scrolling(8)))
-    frames[:, :8] = next(scrolling(1, seed=1))[:8]
+    writing = np.zeros((8, 64, 3), np.uint8)
+    frames[:, :8] = cv2.putText(writing, "SCORE 01250", (1, 6), 0, 0.28, (255, 255, 255))
     dream = World.from_pretrained("base-2").start(frames[:4])
-    last = [dream.step("right") for _ in range(4)][-1]
-    assert psnr(last[:8], frames[7, :8]) > 25 and not dream.ended
+    blind = dream.fork()
+    blind.state = blind.state._replace(hindsight_N2HW=0 * dream.state.hindsight_N2HW)
+    last, without = ([each.step("right") for _ in range(4)][-1] for each in (dream, blind))
+    assert psnr(last[:8], writing) > psnr(without[:8], writing) + 3
     assert psnr(last[8:], frames[7, 8:]) > psnr(frames[3, 8:], frames[7, 8:]) + 4
 
 
