@@ -13,7 +13,7 @@ from workflows.site import PLAYER
 FIRST = "paddles"
 LABELS = {
     GENERAL_WORLD: "A made-up game, in the general world",
-    GENERAL_START: "A made-up game, in a general world that runs in the browser but soon grows plain",
+    GENERAL_START: "A made-up game, in a general world for the browser; it soon grows plain",
     "freedoom-2": "Freedoom, in a world that runs in the browser",
 }
 CHOOSE = "choice => worldlet.play(choice)"
