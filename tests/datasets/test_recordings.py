@@ -238,7 +238,7 @@ def test_frames_that_were_never_written_are_no_footage(tmp_path, chunks):
     ("content", "cause"),
     [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
-        (gzip.compress(b"frames"), "Unpack"),
+        (gzip.compress(b"frames", mtime=0), "Unpack"),
         (b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),
     ],
 )
