@@ -94,18 +94,9 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
             "lr",
             "batch",
             "context",
-            "futures",
-            "painter",
-            "texture",
         )
     )
-    # The card may be published, so it gets names and not the paths of this machine.
-    words = [
-        Path(word).name if Path(word).is_absolute() else word
-        for word in args.words
-        if word != "--resume"
-    ]
-    command = shlex.join(["python", "cli.py", *words])
+    command = shlex.join(["python", "cli.py", *(w for w in args.words if w != "--resume")])
     options: dict[str, Any] = _picked(args, "resume", "began") | {
         "reading": _picked(args, *_READING)
     }
@@ -169,10 +160,11 @@ def record(args: argparse.Namespace, report: Report) -> Outcome:
     facts = flow.record(
         args.game, args.out, report=report, **_picked(args, "frames", "seed", "driver", "size")
     )
-    return (
-        facts,
-        f"Wrote {args.out}: {args.frames} frames, with a mean score of {facts['score']:.2f}.",
-    )
+    scored = "No episode finished, so there is no score; record more --frames for one."
+    if count := facts["episodes"]:
+        episodes = f"{count} finished episode{'s' * (count > 1)}"
+        scored = f"The mean score of {episodes} is {facts['score']:.2f}."
+    return facts, f"Wrote {args.out}: {args.frames} frames. {scored}"
 
 
 def push(args: argparse.Namespace, report: Report) -> Outcome:
@@ -195,9 +187,13 @@ def deploy(args: argparse.Namespace, report: Report) -> Outcome:
 def _published(summary: dict[str, Any]) -> Outcome:
     files, verb = summary["files"], "Would upload" if summary["dry_run"] else "Uploaded"
     listing = [f"{size:>10,}  {name}" for name, size in files.items() if summary["dry_run"]]
-    on = f", to run on {summary['hardware']}" if "hardware" in summary else ""
+    gone = "would delete" if summary["dry_run"] else "deleted"
+    listing += [f"{gone:>10}  {name}" for name in summary["deleted"]]
+    on = f", to run on {summary['hardware']}" if summary.get("hardware") else ""
     size = f"{len(files)} files, {sum(files.values()) / 1e6:.1f} MB"
-    return summary, "\n".join([*listing, f"{verb} {size}, to {summary['url']}{on}"])
+    return summary, "\n".join(
+        [*listing, f"{verb} {size}, to {summary['url']}{on}", *summary["notes"]]
+    )
 
 
 def _picked(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -215,7 +211,7 @@ def _trained(summary: dict[str, Any] | None) -> Outcome | None:
         return None
     tables = [f"{scores['footage']}\n\n{score_table(scores)}" for scores in summary["scores"]]
     last = f"Wrote the world {summary['out']}. Its actions: {', '.join(summary['actions'])}."
-    return summary, "\n\n".join([*tables, last])
+    return summary, "\n\n".join([*tables, *summary.get("notes", ()), last])
 
 
 def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
@@ -234,6 +230,13 @@ def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise WorldletError(f"{message}. See {self.prog} --help.")
+
+
+class _Visibility(argparse.Action):
+    def __call__(self, parser: Any, args: Any, values: Any, option: str | None = None) -> None:
+        if args.private not in (None, private := option == "--private"):
+            parser.error("give --private or --public, not both")
+        args.private = private
 
 
 def ratios(text: str) -> tuple[float, ...]:
@@ -326,7 +329,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0)
     add("--model", help="small (default), medium or large: about 1, 5 and 25 million parameters")
     add("--stage", help="train only the tokenizer, or only the dynamics")
-    add("--lr", type=float, help="Muon's learning rate (default: 0.01); AdamW gets a fifth")
+    add("--lr", type=float, help="the learning rate (default: 0.01)")
     add(
         "--batch",
         type=int,
@@ -334,13 +337,6 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_reading(add)
     add("--context", type=int, help="frames that a step sees (default: 4)")
-    add(
-        "--futures",
-        type=int,
-        help="ways that a step can go (default: 6); 1 for a game without chance",
-    )
-    add("--painter", action="store_true", help="invent new scenery, for a game that scrolls")
-    add("--texture", action="store_true", help="keep the look of a fine grain, as in a 3D game")
 
     add = command(retrain, "record footage, and train a shipped model again")
     add("world", metavar="NAME", help="a world, embedding, or GAME-autopilot")
@@ -381,12 +377,25 @@ def build_parser() -> argparse.ArgumentParser:
     add_to_push("--folder", default="", help="put it in this subfolder, for WORLDLET_MODEL_REPO")
     add_to_deploy = command(deploy, "upload the app to a Space")
     add_to_deploy("space", metavar="SPACE", help="OWNER/NAME")
-    add_to_deploy("--hardware", default="zero-a10g", help="such as cpu-basic (default: ZeroGPU)")
+    add_to_deploy(
+        "--hardware", help="such as cpu-basic (default: a Space's own; for a new one, ZeroGPU)"
+    )
     add_to_deploy("--static", metavar="WORLD", help="only this world's player, as a static Space")
     for add in (add_to_push, add_to_deploy):
-        add("--private", action="store_true", help="if it is new, make it private")
-        add("--dry-run", action="store_true", help="list the files, and send nothing")
+        visibility: dict[str, Any] = {"dest": "private", "action": _Visibility, "nargs": 0}
+        add("--private", **visibility, help="make a new repo private, and refuse a public one")
+        add("--public", **visibility, help="make a new repo public")
+        add("--dry-run", action="store_true", help="list what would be sent and deleted")
     return parser
+
+
+def _check_output(args: argparse.Namespace) -> None:
+    """For every command that has an `out`. Any other argument that names a file is an input."""
+    if out := getattr(args, "out", None):
+        from workflows.outputs import check_command_output
+
+        given = {name: value for name, value in vars(args).items() if name not in ("out", "words")}
+        check_command_output(args.run.__name__.rstrip("_"), out, given)
 
 
 def _show_warning(message: object, *_: object, **__: object) -> None:
@@ -401,6 +410,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), progress_bars() as report:
             warnings.showwarning = _show_warning
             build_parser().parse_args(words, args)
+            _check_output(args)
             outcome = args.run(args, report)
     except WorldletError as error:
         print("error:", *str(error).splitlines(), file=sys.stderr)

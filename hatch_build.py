@@ -10,7 +10,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PACKAGES = ("utils", "datasets", "models", "evaluation", "training", "workflows", "ui")
 # `deploy` uploads these
-FILES = ("app.py", "cli.py", "requirements.txt", "README.md", "LICENSE", "docs/how-it-works.md")
+FILES = ("app.py", "cli.py", "requirements.txt", "README.md", "CHANGELOG.md", "LICENSE")
 OUR_IMPORT = re.compile(rf"^(\s*from )((?:{'|'.join(PACKAGES)})\b[\w.]* import )", re.MULTILINE)
 
 
@@ -19,11 +19,10 @@ class UnderOneName(BuildHookInterface):
         if version == "editable":
             raise RuntimeError("worldlet has no editable install. In a clone, run python cli.py.")
         self._copy = Path(tempfile.mkdtemp())
-        for name in (*PACKAGES, "assets"):
+        for name in (*PACKAGES, "assets", "docs"):
             litter = shutil.ignore_patterns("__pycache__", ".*")
             shutil.copytree(Path(self.root, name), self._copy / name, ignore=litter)
         for name in FILES:
-            (self._copy / name).parent.mkdir(exist_ok=True)
             shutil.copy(Path(self.root, name), self._copy / name)
         for path in self._copy.rglob("*.py"):
             path.write_bytes(OUR_IMPORT.sub(r"\1worldlet.\2", path.read_bytes().decode()).encode())

@@ -20,6 +20,7 @@ NAMES = (
     "adapting",
     "environments",
     "atari",
+    "suite",
     "search",
     "autopilot",
     "tinyworlds",

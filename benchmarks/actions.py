@@ -10,7 +10,7 @@ from datasets.catalog import BUILT_IN
 from evaluation.action_scores import agreement, flow_clusters, flow_features
 from models.actions import nearest_code
 from models.motion import measure_motion
-from training.data import TrainingSet, study_motion
+from training.data import TrainingSet, find_actions
 from training.settings import Settings
 
 
@@ -18,7 +18,7 @@ def scores(game: str) -> tuple[float, float]:
     """The NMI of our actions, grouped by their arrow keys, and that of optical flow."""
     footage = open_footage(game)
     assert footage.actions is not None
-    found = study_motion(TrainingSet([footage], [1], [1], labels=False), Settings().steps_to_study)
+    found = find_actions(TrainingSet([footage], [1], [1], labels=False), Settings().steps_to_study)
     lane, codes = found.lane, found.codes
     arrows = [name.removeprefix("step-").removeprefix("scroll-") for name in codes]
     groups = np.unique([name.removesuffix("-fast") for name in arrows], return_inverse=True)[1]

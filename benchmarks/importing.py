@@ -12,7 +12,9 @@ import numpy as np
 from benchmarks.processes import alone
 from benchmarks.report import Options, Row
 from datasets import import_footage
+from datasets.importing.keylog import MAX_BYTES, MAX_ROWS
 from tests.rigs.footage import episode, write_video
+from utils.errors import WorldletError
 
 FRAMES = 500
 SOUGHT = range(0, FRAMES, 7)  # a sample, as seeking to all of them takes minutes
@@ -47,6 +49,31 @@ def repeated(path: Path, out: Path, times: int) -> Path:
     return out
 
 
+def read_keys(video: Path, keys: Path) -> str:
+    try:
+        import_footage(video, video.with_suffix(".h5"), actions=keys)
+    except WorldletError:
+        return "refused"
+    return "read"
+
+
+def large_keys(folder: Path) -> Iterator[Row]:
+    """Files of the most bytes that are taken: with short rows, and with the most rows."""
+    video, keys = write_video(folder / "play.mp4", episode(0, 64)), folder / "keys.csv"
+    for rows, tail in ((MAX_BYTES // 9, ""), (MAX_ROWS - 1, ",0" * 4 + ",note é")):
+        with keys.open("w", encoding="utf-8") as file:
+            file.write("time,a,b" + ",c,up,e,f,note" * bool(tail) + "\n")
+            file.writelines(
+                f"{n / rows:.{8 if tail else 2}f},{n // 9999 % 2},0{tail}\n"
+                for n in range(rows - 1)
+            )
+        took, megabytes, outcome = alone(read_keys, video, keys)
+        figure = f"a CSV of {rows:,} rows: {outcome}"
+        yield Row(
+            figure, f"{megabytes:.0f} MB, {took:.0f} s", f"{keys.stat().st_size / 1e6:.0f} MB"
+        )
+
+
 def measure(options: Options) -> Iterator[Row]:
     played = itertools.chain.from_iterable(episode(seed, 256) for seed in itertools.count())
     large = (
@@ -54,6 +81,7 @@ def measure(options: Options) -> Iterator[Row]:
     )
     encoding = {"preset": "veryfast", "crf": "23", "g": "250", "sc_threshold": "0"}
     with tempfile.TemporaryDirectory() as folder:
+        yield from large_keys(Path(folder))
         short = write_video(Path(folder) / "short.mp4", large, options=encoding)
         seeking = alone(seek_each, short)
         plain_rate = len(SOUGHT) / seeking.seconds

@@ -22,7 +22,7 @@ def held_out_play(
     starts = footage.clip_starts(part, world.context_length * stride, moving=True)
     starts = starts[np.linspace(0, len(starts) - 1, count + 2).astype(int)[1:-1]]
     real = np.arange(part.start, part.stop, stride)
-    played = recorded_actions(world, footage, real[:-1])
+    played = recorded_actions(world, footage, real)
     played = world.infer_actions(world.fit(footage[real])) if played is None else played
     context = world.fit(footage[starts[:, None] + np.arange(world.context_length) * stride])
     first = (starts - part.start) // stride + world.context_length - 1

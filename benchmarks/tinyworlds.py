@@ -11,7 +11,7 @@ import torch
 from benchmarks.report import Options, Row, seconds
 from datasets import open_footage
 from models import World
-from models.tinyworlds.world import TinyDream
+from models.readers.tinyworlds.world import TinyDream
 from tests.rigs.tinyworlds import PUBLISHED, write_checkpoints
 
 

@@ -70,10 +70,10 @@ def games() -> dict[str, Game]:
     return BUILT_IN | _added | others
 
 
-def add_game(title: str, cache: Path) -> None:
-    """Lets a cache be asked for by name, in this process."""
+def add_game(title: str, footage: Path) -> None:
+    """Lets footage be asked for by name, in this process."""
     name = free_name(title, {*BUILT_IN, *TINYWORLDS, *_added})
-    _added[name] = Game(name, title, "folder", cache)
+    _added[name] = Game(name, title, "folder", footage)
 
 
 def free_name(title: str, taken: Container[str]) -> str:

@@ -44,6 +44,19 @@ def totals_between(per_step: np.ndarray, frames: np.ndarray) -> np.ndarray:
     return np.diff(np.r_[0, steps.cumsum(dtype=np.float64)][frames - frames[0]]).astype(np.float32)
 
 
+def keys_between(actions: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """One action for each step between frames [..., T] that lie a stride apart: the one at its
+    first frame. But a tap that begins and ends within the step would be lost, so it comes first.
+    """
+    starts, stops = frames[..., :-1], frames[..., 1:]
+    chosen, after = actions[starts], actions[stops.clip(max=len(actions) - 1)]
+    first = chosen
+    for offset in range(1, int((stops - starts).max(initial=0))):
+        key = actions[np.minimum(starts + offset, stops - 1)]
+        chosen = np.where((key != first) & (key != after) & (key != 0), key, chosen)
+    return chosen
+
+
 class Footage:
     """A cache as a sequence of uint8 [H, W, 3] frames. Safe in threads, forks and pickles.
 

@@ -1,6 +1,7 @@
 """Reads HDF5 files that anyone may have written: checks first, and follows nothing outside."""
 
 import contextlib
+import errno
 import itertools
 import math
 import os
@@ -12,7 +13,7 @@ import h5py
 import numpy as np
 
 from datasets.cache import FORMAT_VERSION, MAX_SIDE, NOMINAL_FPS, Facts, limit_index
-from utils.errors import WorldletError, cause, quoted
+from utils.errors import Vanished, WorldletError, cause, quoted
 
 MAX_CHUNK_BYTES = 2**29
 _LONG_CHUNK = 64  # frames
@@ -35,7 +36,8 @@ def reading(name: str) -> Iterator[None]:
     except WorldletError:
         raise
     except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
-        raise WorldletError(f"{name} is damaged or is no cache: {cause(error)}.") from error
+        kind = Vanished if isinstance(error, FileNotFoundError) else WorldletError
+        raise kind(f"{name} is damaged or is no cache: {cause(error)}.") from error
 
 
 def open_hdf5(source: Path | Any, name: str) -> h5py.File:
@@ -52,7 +54,12 @@ def open_hdf5(source: Path | Any, name: str) -> h5py.File:
                 and Path(os.fsdecode(other.name)).name == source.name
             ):
                 h5py.h5f.flush(other)
-        return h5py.File(source, "r", driver="stdio", locking=False)
+        try:
+            return h5py.File(source, "r", driver="stdio", locking=False)
+        except OSError as error:  # this driver gives no error number
+            if "file doesn't exist" in str(error):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from error
+            raise
 
 
 def check_version(file: h5py.File, name: str) -> None:
@@ -61,6 +68,13 @@ def check_version(file: h5py.File, name: str) -> None:
             f"{name} has format version {version}, and this worldlet reads up to "
             f"{FORMAT_VERSION}. Upgrade worldlet."
         )
+
+
+def is_own_cache(path: Path) -> bool:
+    """Whether an import or a recording wrote it."""
+    with contextlib.suppress(WorldletError), open_hdf5(path, path.name) as file:
+        return "fingerprint" in file.attrs and "format_version" in file.attrs
+    return False
 
 
 def check_claim(array: h5py.Dataset, name: str) -> None:

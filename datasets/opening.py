@@ -13,6 +13,7 @@ import numpy as np
 from datasets.cache import CACHE_SUFFIXES
 from datasets.catalog import BUILT_IN, Game, find_game, games
 from datasets.footage import Footage
+from datasets.h5 import is_own_cache
 from datasets.importing import VERSION
 from datasets.importing.arrays import Array, Episode
 from datasets.importing.options import ImportOptions
@@ -25,6 +26,8 @@ from datasets.slabs import fetch_slab
 from utils.errors import WorldletError, quoted
 from utils.files import stamp
 from utils.hub import HubFile, download
+from utils.names import BUILT_IN_PREFIX, ambiguous
+from utils.outputs import check_output
 from utils.progress import Report, silent
 
 Name = str | os.PathLike[str]
@@ -34,7 +37,9 @@ class FootageWarning(UserWarning):
     """Footage was read, but not all of it."""
 
 
-def open_footage(source: Name | np.ndarray, *, report: Report = silent, **options: Any) -> Footage:
+def open_footage(
+    source: Name | Game | np.ndarray, *, report: Report = silent, **options: Any
+) -> Footage:
     """Opens a game by name, a cache, a video, a file of arrays, a folder of those or of images, or
     an array of frames, whose own rate is `fps`.
 
@@ -50,24 +55,25 @@ def open_footage(source: Name | np.ndarray, *, report: Report = silent, **option
             wanted = dataclasses.replace(wanted, size=None)
         if not wanted.given():
             return whole
-        name, path = whole.name, whole.path
+        name, version = whole.name, (whole.facts.fingerprint, whole.facts.game)
     else:
-        name, path = found.resolve().name, found
+        name, version = found.resolve().name, None
 
     def make(cache: Path) -> None:
         import_sources(_sources(found, wanted, report), cache, wanted, report)
 
     keys = stamps_under(Path(wanted.actions)) if wanted.actions else None
-    key = VERSION, stamps_under(path), keys, wanted
-    return _warned(Footage(derived("imported", key, make), name=name))
+    file = found.file if isinstance(found, Game) else found
+    key = VERSION, stamps_under(file) if isinstance(file, Path) else file, version, keys, wanted
+    return _warned(derived("imported", key, make, name=name))
 
 
 def import_footage(source: Name, out: Name, *, report: Report = silent, **options: Any) -> Footage:
     """Writes a cache at `out`. What was there stays until the new one is whole."""
     wanted, found, out = ImportOptions.of(options), resolve(source), Path(out)
-    if isinstance(found, Path) and out.exists() and found.exists() and out.samefile(found):
-        raise WorldletError(f"{out} is the footage itself. Choose another name for the cache.")
     check_cache_name(out)
+    read = found.file if isinstance(found, Game) else found
+    check_output(out, is_own_cache, footage=[read] if isinstance(read, Path) else [])
     import_sources(_sources(found, wanted, report), out, wanted, report)
     return _warned(Footage(out))
 
@@ -86,6 +92,7 @@ def write_footage(
     if not isinstance(path, str | os.PathLike) or fps is None:
         raise WorldletError("write_footage needs the path of the cache, the frames, and their fps.")
     check_cache_name(Path(path))
+    check_output(Path(path), is_own_cache)
     options = ImportOptions(source_fps=fps, action_names=action_names)
     given = {"frames": frames, "actions": actions, "rewards": rewards, "ends": ends}
     sources = with_keys([_in_memory(given, options)], options)
@@ -109,8 +116,8 @@ def _from_memory(frames: np.ndarray, options: dict[str, Any]) -> Footage:
     sources = with_keys([_in_memory({"frames": frames}, wanted)], wanted)
     content = hashlib.sha256(np.ascontiguousarray(frames).data).hexdigest()
     key = VERSION, content, frames.shape, str(frames.dtype), wanted
-    path = derived("imported", key, lambda cache: import_sources(sources, cache, wanted))
-    return Footage(path, name=f"array-{content[:8]}")
+    name = f"array-{content[:8]}"
+    return derived("imported", key, lambda out: import_sources(sources, out, wanted), name=name)
 
 
 def check_cache_name(out: Path) -> None:
@@ -125,7 +132,7 @@ def open_for_scoring(
 
     A caller that wants only a `few_clips` spares a time-chunked cache the copying of its slab.
     """
-    found = source if isinstance(source, Game) else resolve(source)
+    found = resolve(source)
     if not isinstance(found, Game):
         footage = open_footage(found, report=report)
     elif isinstance(found.file, HubFile):
@@ -138,21 +145,26 @@ def open_for_scoring(
 def open_game(game: Game, report: Report = silent) -> Footage:
     """All of a game's footage, downloaded if need be."""
     file = game.file
-    if isinstance(file, HubFile):
-        path = download(file, game.name, report)
-    elif game.source == "built-in":
-        path = derived("built-in", stamp(file), lambda cache: unpack(file, cache))
+    if isinstance(file, Path) and game.source == "built-in":
+        return derived("built-in", stamp(file), lambda out: unpack(file, out), name=game.name)
+    path = download(file, game.name, report) if isinstance(file, HubFile) else file
+    if path.suffix.lower() in CACHE_SUFFIXES and (isinstance(file, HubFile) or is_cache(path)):
+        footage = open_cache(path, name=game.name, skip=game.skip)
     else:
-        path = file
-    footage = open_cache(path, name=game.name, skip=game.skip)
+        footage = open_footage(path, report=report)
+        footage.name = game.name
     footage.facts.game = footage.facts.game or game.name
     return footage
 
 
-def resolve(source: Name) -> Game | Path:
-    """A game's name wins over a file of that name; `./name` is the file."""
+def resolve(source: Name | Game) -> Game | Path:
+    """`./name` is a file or a folder, and `builtin:name` a game. A bare name must not be both."""
+    if isinstance(source, Game):
+        return source
     if not isinstance(source, str | os.PathLike):
         raise WorldletError(f"Footage is a name, a path or an array, not {quoted(source)}.")
+    if isinstance(source, str) and source.startswith(BUILT_IN_PREFIX):
+        return find_game(source.removeprefix(BUILT_IN_PREFIX))
     minari = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
     if not os.path.exists(source) and os.path.isfile(minari / source / "data" / "metadata.json"):
         return minari / source
@@ -160,12 +172,24 @@ def resolve(source: Name) -> Game | Path:
     if isinstance(source, str) and bare:
         name, exists = source.strip().lower(), os.path.exists(source)
         if name in BUILT_IN or (not (exists and "." in name) and name in games()):
+            if exists and _holds_footage(Path(source)):
+                raise ambiguous(source, "game")
             return find_game(name)
         if not exists:
             raise WorldletError(
                 f"{quoted(source)} does not exist, and is none of the games {', '.join(games())}."
             )
     return Path(source).expanduser()
+
+
+def _holds_footage(path: Path) -> bool:
+    """A trained world's folder has pictures too, and is often named after its game."""
+    if any((path / name).exists() for name in ("run.json", "config.json")):
+        return False
+    try:
+        return bool(open_sources(path))
+    except WorldletError:
+        return path.is_file()
 
 
 def _sources(found: Game | Path, options: ImportOptions, report: Report) -> list[Source]:

@@ -4,6 +4,7 @@ TinyWorlds' chunks run along time, so one frame costs as much to read as thousan
 last such run of frames: all that scoring needs, at a small part of the cost.
 """
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
@@ -17,24 +18,41 @@ from datasets.footage import Footage, held_out_start
 from datasets.h5 import frames_in_order
 from datasets.importing import VERSION
 from datasets.importing.cuts import ShotFinder
+from utils.errors import Vanished
 from utils.files import cache_dir, digest, sole_maker, stamp
 from utils.progress import Report, silent
 
+_REMAKES = 8
 _SHORTEST_SLAB = 256
 _MARGIN = 3  # frames on each side of a clip, for a cut to stand out from
 _SLAB_BYTES = 2**24  # where the chunks suggest no length
 
 
 def derived(
-    kind: str, key: object, make: Callable[[Path], None], waiting: Callable[[], object] = bool
-) -> Path:
-    """The cache that `make` writes for `key`: made on first use, once, however many ask."""
+    kind: str,
+    key: object,
+    make: Callable[[Path], None],
+    waiting: Callable[[], object] = bool,
+    *,
+    name: str = "",
+) -> Footage:
+    """The cache that `make` writes for `key`: made on first use, once, however many ask.
+
+    Its folder may be deleted at any moment. Then it is made again; once open, it stays readable.
+    """
     path = cache_dir(kind) / f"{digest(FORMAT_VERSION, key)}.h5"
-    if not path.exists():
-        with sole_maker(path, waiting):
-            if not path.exists():
-                make(path)
-    return path
+
+    def made() -> Footage:
+        if not path.exists():
+            with sole_maker(path, waiting):
+                if not path.exists():
+                    make(path)
+        return Footage(path, name=name)
+
+    for _ in range(_REMAKES):
+        with contextlib.suppress(Vanished):
+            return made()
+    return made()
 
 
 def slab_of(frames: h5py.Dataset, skip: int) -> range:
@@ -76,15 +94,15 @@ def copy_frames(
 class ForeignFootage(Footage):
     def prepare(self, report: Report = silent) -> Footage:
         if not self.facts.fingerprint:
-            copy = Footage(self._copy("rewritten", range(len(self)), report), name=self.name)
-            self.path, self.facts, self._opened = copy.path, copy.facts, None
+            copy = self._copy("rewritten", range(len(self)), report)
+            vars(self).update(vars(copy), training=self.training, held_out=self.held_out)
         return self
 
     def for_scoring(self) -> Footage:
         if self.facts.fingerprint or len(self.held_out) < _SHORTEST_SLAB:
             return self.prepare()
         slab = slab_of(self._frames(), self.training.start)
-        return Footage(self._copy("slabs", slab, silent), name=self.name)
+        return self._copy("slabs", slab, silent)
 
     def pick_clips(
         self, part: range, offsets: np.ndarray, count: int, seed: int
@@ -103,11 +121,12 @@ class ForeignFootage(Footage):
                 return drawn[kept, None] + offsets, windows[kept, _MARGIN:-_MARGIN]
         return super().pick_clips(part, offsets, count, seed)
 
-    def _copy(self, kind: str, part: range, report: Report) -> Path:
+    def _copy(self, kind: str, part: range, report: Report) -> Footage:
         def make(path: Path) -> None:
             copy_frames(self._frames(), part, self.facts, path, self.name, report)
 
-        return derived(kind, (stamp(self.path), part, self.facts.game, VERSION), make)
+        key = stamp(self.path), part, self.facts.game, VERSION
+        return derived(kind, key, make, name=self.name)
 
 
 def _is_one_moving_shot(frames: np.ndarray) -> bool:

@@ -38,9 +38,9 @@ def fetch_slab(game: Game, report: Report = silent) -> Footage:
 
     try:
         waiting = functools.partial(report, f"Downloading {game.name}", None)
-        return Footage(derived("slabs", (file, game.skip), make, waiting), name=game.name)
+        return derived("slabs", (file, game.skip), make, waiting, name=game.name)
     except WorldletError as error:
-        if str(error).startswith("Cannot write"):  # a child's errors come back as mere text
+        if str(error).startswith("Cannot write"):
             raise WorldletError(f"Cannot keep {game.name}. {error}") from error
         raise
 

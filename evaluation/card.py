@@ -1,12 +1,18 @@
 """Scores as a table for people, and the model card that carries it."""
 
 import html
+import itertools
+import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PureWindowsPath
 
 from evaluation.endurance import LONG_DREAM, SETTLED
 from evaluation.evaluate import CONTROL_STEP, Scores
+from evaluation.liveliness import LATE, REWARD_STEPS
 from models.world import World
+from utils.hub import is_repo_name
 
 
 def score_table(scores: Scores) -> str:
@@ -71,6 +77,17 @@ def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
             "-" if s is None else f"{s:.1%}" for s in (found["share"], found["baseline"])
         )
         yield name, f"{share} of {found['events']:,}", f"{real} the real game"
+    alive, steps = scores.get("late") or {}, f"steps {LATE.start} to {LATE.stop}"
+    for name in ("motion", "detail"):
+        if found := alive.get(name):
+            measured = f"{found['dream']:.1%} of pixels, {found['ratio']:.2f} times"
+            yield f"{name}, {steps}", measured, f"{found['real']:.1%} real footage"
+    if found := alive.get("steered"):
+        baseline = f"{found['baseline']:.0%} at a real start"
+        yield f"keys work at step {LATE.stop}", f"{found['share']:.0%} of dreams", baseline
+    if found := scores.get("rewards"):
+        measured = f"{found['dream']:.1%} of windows, F1 {found['f1']:.2f}"
+        yield f"a reward in {REWARD_STEPS} steps", measured, f"{found['real']:.1%} real footage"
     late = f"steps {SETTLED} to {LONG_DREAM}"
     if found := scores.get("stillness"):
         yield f"stillness, {late}", f"{found['share']:.2f}", f"{found['baseline']:.2f} real footage"
@@ -128,9 +145,36 @@ def model_card(
         + "\n".join(keys),
         *(f"![{name.partition('.')[0]}]({name})" for name in pictures),
     ]
-    return "\n\n".join(parts) + "\n"
+    return without_paths("\n\n".join(parts) + "\n")
+
+
+def without_paths(card: str) -> str:
+    """A card may be published, so its command names files without the folders that they lay in."""
+
+    def shortened(word: str) -> str:
+        option, value = re.fullmatch(r"(--[\w-]+=)?(.*)", word, re.DOTALL).groups("")  # type: ignore[union-attr]
+        return option + (PureWindowsPath(value).name if re.search(r"[/\\]", value) else value)
+
+    def line(match: re.Match[str]) -> str:
+        try:
+            words = shlex.split(match[0])
+        except ValueError:
+            words = match[0].split()
+        named = (  # what follows --from is a Hub repo, unless it is on this disk
+            word
+            if before == "--from" and is_repo_name(word) and not os.path.exists(word)
+            else shortened(word)
+            for before, word in itertools.pairwise(["", *words])
+        )
+        return f"    {shlex.join(named)}"
+
+    return re.sub(r"(?m)^    python cli\.py .*$", line, card)
 
 
 def _text(name: str) -> str:
     """A file's or an action's name, with nothing in it that Markdown would act on."""
-    return re.sub(r"[\\`*\[\]|]", r"\\\g<0>", html.escape(" ".join(name.split()), quote=False))
+    return re.sub(
+        r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])",
+        r"\\\g<0>",
+        html.escape(" ".join(name.split()), quote=False),
+    )

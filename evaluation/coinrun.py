@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evaluation.rules import Events
-from models.dynamics import QUARTERS
-from models.motion import camera_shifts, measure_motion
+from models.motion import QUARTERS, camera_shifts, measure_motion
 from utils.frames import squared_error
 
 WALK = 24  # steps

@@ -3,19 +3,19 @@
 Unlike PSNR it needs no true next frame, so it still tells after a dream has gone its own way.
 """
 
-import functools
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from datasets.footage import Footage
 from models.embedding import shipped_embedding
-from utils.files import stamp
 
 MOST_FRAMES = 2000
 _OWN_MOMENT = 20  # steps around a real frame that are not searched, as they show the same thing
 _READ_AT_ONCE = 250
+_REMEMBERED = 16
+
+_remembered: dict[object, "FrameSearch"] = {}
 
 
 class Found(NamedTuple):
@@ -46,10 +46,11 @@ class FrameSearch:
 
 
 def search_for(footage: Footage) -> FrameSearch:
-    """Remembered for the last few footages."""
-    return _remembered(footage.path, footage.training.start, stamp(footage.path))
-
-
-@functools.lru_cache(16)
-def _remembered(path: Path, skip: int, changed: object) -> FrameSearch:
-    return FrameSearch(Footage(path, skip=skip))
+    """Remembered for the last few footages, by their content."""
+    key = footage.prepare().facts.fingerprint, footage.shape, footage.training
+    if (search := _remembered.pop(key, None)) is None:
+        search = FrameSearch(footage)
+    _remembered[key] = search
+    for old in list(_remembered)[:-_REMEMBERED]:
+        _remembered.pop(old, None)
+    return search

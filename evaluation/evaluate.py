@@ -11,16 +11,17 @@ from evaluation.drift import search_for
 from evaluation.endurance import LONG_DREAM, LongDreams, frechet_distance, is_still, moved
 from evaluation.heldout import (
     is_held_out,
+    key_table,
     knows_game,
     recorded_actions,
     scoring_part,
     step_stride,
 )
+from evaluation.liveliness import Span, dreamed_rewards, late_dreams, spread
 from evaluation.probes import IN_STEP_LIMIT, SEEDS, can_probe, in_step, probe_rules
 from evaluation.rules import PROBES
 from evaluation.verdict import verdict
-from models.dynamics import shifted
-from models.motion import measure_motion
+from models.motion import measure_motion, shifted
 from models.world import World
 from utils.errors import WorldletError
 from utils.frames import decibels, psnr, squared_error, thumbnail
@@ -40,18 +41,15 @@ class Effort(NamedTuple):
     long_dreams: int = 8
     last_step: int = STEPS[-1]  # below that, drift and the inferred actions are left out too
     probes: bool = False  # of the rules, in our own games
+    late_dreams: int = 24
 
     @classmethod
     def fitting(cls, world: World) -> "Effort":
         """In full; for a far slower world, what takes a few minutes."""
-        return cls(probes=True) if world.step_cost <= 1 else cls.within(10_000 / world.step_cost)
+        return cls(probes=True) if world.step_cost <= 1 else cls(12, 0, late_dreams=1)
 
-    @classmethod
-    def within(cls, steps: float) -> "Effort":
-        """The most thorough scoring that costs about this many dreamed steps."""
-        long_dreams = int(min(0.35 * steps / LONG_DREAM, cls().long_dreams))
-        windows = (steps - long_dreams * LONG_DREAM) / (STEPS[-1] + CONTROL_STEP + 8)
-        return cls(int(np.clip(windows, 4, cls().windows)), long_dreams)
+
+AFTER_TRAINING = Effort(windows=40, long_dreams=0, late_dreams=12)  # the same for every run
 
 
 def evaluate(
@@ -80,36 +78,43 @@ def evaluate(
             f"held-out frames without a cut, and it has {footage.longest_shot(part)}."
         )
     length = context + max(step for step in STEPS if step <= min(steps, effort.last_step))
-    starts = _spread(
+    starts = spread(
         footage.clip_starts(part, (length - 1) * stride + 1, moving=True), effort.windows
     )
     windows = starts[:, None] + np.arange(context - world.context_length, length) * stride
     stills = world.fit(
-        footage[_spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
+        footage[spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
     )
     measures, played, dreams, real_stillness = _predict(world, footage, windows, report)
     scores = {
         "world": world.name,
         "footage": footage.name,
         "seen_game": knows_game(world, footage),
-        "held_out": is_held_out(world, footage),
+        "held_out": is_held_out(world, footage, part),
         "frames": [footage.facts.first_frame + end for end in (part.start, part.stop)],
         "windows": len(windows),
         "stride": stride,
         "bits_per_token": world.bits_per_token,
-        "actions": "inferred" if recorded_actions(world, footage, starts) is None else "recorded",
+        "actions": "inferred" if key_table(world, footage) is None else "recorded",
         "reconstruction": {
             "psnr": psnr(world.decode(world.encode(stills[:, None]))[:, 0], stills),
             "thumbnail": psnr(thumbnail(stills), stills),
         },
         **measures,
     }
+    if effort.late_dreams:
+        span = Span(footage, part, stride)
+        late = late_dreams(world, span, effort.late_dreams, context, report)
+        scores["late"] = late and late.scores
+        scores["rewards"] = dreamed_rewards(world, span, 2 * effort.windows, context)
     if effort.last_step >= STEPS[-1]:
-        long = _long_dreams(world, footage, windows, played, effort.long_dreams, report)
+        # A dream that stood still would otherwise be compared with its own first frame.
+        half = -(-len(windows) // 2)
+        long = _long_dreams(world, footage, windows[:half], played, effort.long_dreams, report)
         scores |= {
             "edge_ratio": long and long.edge_ratio(stills),
             "stillness": long and {"share": long.stillness, "baseline": real_stillness},
-            "frechet": long and _frechet(world, footage, long.sample, stills),
+            "frechet": long and _frechet(world, footage, long.sample, stills[len(stills) // 2 :]),
             "drift": _drift(world, footage, windows, dreams, long.at if long else {}),
             "inferred_actions": _judge_actions(world, footage, part, stride, 20 * effort.windows),
         }
@@ -121,12 +126,6 @@ def evaluate(
             median = float(np.median(in_step(world, game)))
             scores["in_step"] = {"median": median, "baseline": IN_STEP_LIMIT, "seeds": len(SEEDS)}
     return scores | {"verdict": verdict(scores)}
-
-
-def _spread(candidates: np.ndarray, count: int) -> np.ndarray:
-    return candidates[
-        np.linspace(0, len(candidates) - 1, min(count, len(candidates))).round().astype(int)
-    ]
 
 
 def _predict(
@@ -141,7 +140,7 @@ def _predict(
         indices = windows[start : start + _BATCH]
         clips = world.fit(footage[indices])
         context, truth = clips[:, :past], clips[:, past:]
-        actions = recorded_actions(world, footage, indices[:, :-1])
+        actions = recorded_actions(world, footage, indices)
         actions = world.infer_actions(clips) if actions is None else actions
         played.append(actions)
         before, after = actions[:, : past - 1], actions[:, past - 1 :]
@@ -221,7 +220,7 @@ def _long_dreams(
     """Each is driven by one window's play after another."""
     if not count:
         return None
-    chosen, past = _spread(np.arange(len(windows)), count), world.context_length
+    chosen, past = spread(np.arange(len(windows)), count), world.context_length
     keys = np.stack(
         [np.resize(np.roll(played[:, past - 1 :], -at, axis=0), LONG_DREAM) for at in chosen]
     )
@@ -233,7 +232,7 @@ def _long_dreams(
 
 def _frechet(world: World, footage: Footage, dreamed: np.ndarray, real: np.ndarray) -> Scores:
     """The baseline has as many frames as the dreams, since few frames overstate the distance."""
-    trained = world.fit(footage[_spread(np.array(footage.training), len(dreamed))])
+    trained = world.fit(footage[spread(np.array(footage.training), len(dreamed))])
     return {
         "distance": frechet_distance(dreamed, real),
         "baseline": frechet_distance(trained, real),

@@ -1,20 +1,32 @@
 """Which frames a world may be scored on, how far apart, and with which actions."""
 
+import functools
+from collections.abc import Iterator
+
 import numpy as np
 
 from datasets.catalog import DEFAULT_FPS
-from datasets.footage import Footage, stride_for
+from datasets.footage import Footage, keys_between, stride_for
+from models.config import Source
+from models.storage import read_config, shipped_worlds
 from models.world import World
+from utils import trace
 
 _AMPLE = 100  # held-out frames
+_MOST_STRETCHES = 512
+_REMEMBERED = 256
+
+_shown: dict[object, bool] = {}
 
 
 def trained_on(world: World, footage: Footage) -> bool:
-    """Whether these very frames may have been in its training. When in doubt, yes."""
-    if not world.holds_out:
-        return True
+    """Whether any of its frames may have been in the world's training. When in doubt, yes."""
     mine = footage.facts.fingerprint
-    return any(s.name == footage.name or s.fingerprint == mine for s in world.config.trained_on)
+    return (
+        not world.holds_out
+        or any(source.fingerprint == mine for source in world.config.trained_on)
+        or any(_may_have_shown(world, footage, range(len(footage))))
+    )
 
 
 def knows_game(world: World, footage: Footage) -> bool:
@@ -24,15 +36,57 @@ def knows_game(world: World, footage: Footage) -> bool:
     )
 
 
-def is_held_out(world: World, footage: Footage) -> bool:
-    """Whether the frames that it is scored on are sure to be new to it. They are not if it held
-    nothing out, or trained on another cut of the same video.
-    """
-    if not world.holds_out:
-        return False
+def is_held_out(world: World, footage: Footage, part: range | None = None) -> bool:
+    """Whether the frames that it is scored on are sure to be new to it, by their content."""
+    part = part or scoring_part(world, footage)
+    return world.holds_out and not any(_may_have_shown(world, footage, part))
+
+
+def _may_have_shown(world: World, footage: Footage, part: range) -> Iterator[bool]:
+    """For each footage that the world trained on but this very one, whose last tenth it left."""
     facts = footage.facts
-    prints = [s.fingerprint for s in world.config.trained_on if s.name == footage.name]
-    return bool(facts.game) or all(each == facts.fingerprint for each in prints)
+    for source, known in world.traces():
+        its_slab = facts.first_frame and source.game == source.name == facts.game
+        if source.fingerprint == facts.fingerprint or its_slab:
+            continue
+        if len(known) >= trace.SHORTEST:
+            key = source, facts.fingerprint or footage.path, footage.fps, part
+            if (shown := _shown.get(key)) is None:
+                shown = _shares_a_stretch(footage, part, known, source.trace_seconds)
+                if len(_shown) > _REMEMBERED:
+                    _shown.clear()
+                _shown[key] = shown
+            yield shown
+        else:  # only its name and its game are known
+            other_game = bool(source.game and facts.game and source.game != facts.game)
+            yield not (other_game or source in _unpublished())
+
+
+def _shares_a_stretch(footage: Footage, part: range, known: np.ndarray, seconds: float) -> bool:
+    """`seconds` lie between the entries of `known`. A stretch may begin before `part`."""
+    apart = seconds * footage.fps
+    wanted = max(trace.STRETCH_ENTRIES, round(trace.STRETCH_SECONDS / seconds))
+    length = min(wanted, len(known), int((part.stop - 1) / apart) + 1)
+    if length < trace.SHORTEST:
+        return False
+    back = np.round(np.arange(1 - length, 1) * apart).astype(int)
+    # A trace has every n-th frame, so each of n frames in a row is tried as a stretch's last.
+    phases = np.arange(int(np.ceil(apart)))
+    lasts = np.arange(max(part.start, -back[0]), part.stop)
+    spread = max(1, min(len(lasts) // -back[0] + 2, _MOST_STRETCHES // len(phases)))
+    firsts = np.linspace(0, max(0, len(lasts) - len(phases)), spread).astype(int)
+    chosen = lasts[np.unique((firsts[:, None] + phases).clip(max=len(lasts) - 1))]
+    indices, places = np.unique(chosen[:, None] + back, return_inverse=True)
+    pieces = np.array_split(indices, -(-len(indices) // 256))
+    ours = trace.trace_of(frame for piece in pieces for frame in footage[piece])
+    return trace.any_in(ours[places.reshape(len(chosen), length)], known)
+
+
+@functools.cache
+def _unpublished() -> frozenset[Source]:
+    """What the shipped worlds trained on was recorded for them alone."""
+    configs = map(read_config, shipped_worlds().values())
+    return frozenset(source for config in configs for source in config.trained_on)
 
 
 def scoring_part(world: World, footage: Footage) -> range:
@@ -55,11 +109,9 @@ def key_table(world: World, footage: Footage) -> np.ndarray | None:
     return np.array([world.actions.index(name) for name in names])
 
 
-def recorded_actions(
-    world: World, footage: Footage, frame_indices: np.ndarray
-) -> np.ndarray | None:
-    """The world's actions that lead on from these frames, if the footage recorded them."""
+def recorded_actions(world: World, footage: Footage, clips: np.ndarray) -> np.ndarray | None:
+    """The world's actions between the frames at these indices [..., T], if they were recorded."""
     table = key_table(world, footage)
-    return (
-        None if table is None or footage.actions is None else table[footage.actions[frame_indices]]
-    )
+    if table is None or footage.actions is None:
+        return None
+    return table[keys_between(footage.actions, clips)]

@@ -1,6 +1,7 @@
 """A world's settings, as they stand in its config.json."""
 
 import dataclasses
+import difflib
 import json
 import math
 from dataclasses import dataclass, field
@@ -13,12 +14,14 @@ from models.dynamics import DynamicsConfig
 from models.motion import Lane
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted
+from utils.trace import MOST_FRAMES
 
 MAX_TOKEN_BITS = 53  # what a JSON number holds exactly
 MAX_ACTIONS = 64
 MIN_FRAME_SIDE, MAX_FRAME_SIDE = 16, 512
 MAX_TEMPERATURE = 2
 Side = Annotated[int, Field(ge=MIN_FRAME_SIDE, le=MAX_FRAME_SIDE, multiple_of=PATCH)]
+Temperature = Annotated[float, Field(ge=0, le=MAX_TEMPERATURE)]
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,14 @@ class Source:
     name: str
     game: str | None = ""
     fingerprint: str | None = ""
+    # Of its trace, which is stored with the weights: how many entries, and how far apart.
+    trace_frames: Annotated[int, Field(ge=0, le=MOST_FRAMES)] = 0
+    trace_seconds: Annotated[float, Field(gt=0, le=1e6)] = 1.0
 
 
 @dataclass(frozen=True)
 class WorldConfig:
-    format_version: ClassVar[int] = 2
+    format_version: ClassVar[int] = 3
 
     actions: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ACTIONS)]
     codes: tuple[Code, ...] | None = None  # each action's motion; None if they are recorded keys
@@ -42,7 +48,7 @@ class WorldConfig:
     general: bool = False  # made for any game, and not for one
     # Those that it was trained on. The first is the default.
     frame_shapes: Annotated[tuple[tuple[Side, Side], ...], Field(min_length=1)] = ((64, 64),)
-    temperature: Annotated[float, Field(ge=0, le=MAX_TEMPERATURE)] = 0.3
+    temperature: Temperature = 1.0
     tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     starts: Annotated[int, Field(ge=0, le=64)] = 0  # real clips to begin a dream from
@@ -63,14 +69,24 @@ class WorldConfig:
                 raise WorldletError(f"its config lacks {name}.") from None
             complaint = first["msg"].removeprefix("Input ").lower()
             raise WorldletError(f"{name} is {quoted(first['input'])}: {complaint}.") from None
-        check_token_bits(config.tokenizer)
-        if config.codes is not None and len(config.codes) != len(config.actions):
-            raise WorldletError(f"codes needs one entry for each of {len(config.actions)} actions.")
-        if config.dynamics.camera and not config.dynamics.compositor:
-            raise WorldletError("dynamics.camera needs dynamics.compositor.")
-        if config.dynamics.painter and not config.dynamics.camera:
-            raise WorldletError("dynamics.painter needs dynamics.camera.")
+        config.check()
         return config
+
+    def check(self) -> None:
+        """What no single field can tell."""
+        check_token_bits(self.tokenizer)
+        if self.codes is not None and len(self.codes) != len(self.actions):
+            raise WorldletError(f"codes needs one entry for each of {len(self.actions)} actions.")
+
+
+def check_spelling(given: dict[str, Any], understood: dict[str, Any]) -> None:
+    """A key that is nearly a missing one would leave that at its default in silence."""
+    for key, value in given.items():
+        if key in understood:
+            if isinstance(value, dict) and isinstance(understood[key], dict):
+                check_spelling(value, understood[key])
+        elif meant := difflib.get_close_matches(key.lower(), understood.keys() - given, 1, 0.8):
+            raise WorldletError(f"its config has {quoted(key)}. Is that meant to be {meant[0]}?")
 
 
 def check_token_bits(tokenizer: TokenizerConfig) -> None:

@@ -1,21 +1,18 @@
-"""One step of a dream, as a pure function of tensors, and the loss that teaches it.
+"""The dynamics: one step of a dream, as a pure function of tensors, and the loss that teaches it.
 
     state, frame, reward, end = step(dynamics, tokenizer, state, action, noise)
 
-A U-Net reads the last frames' tokens and the action, and gives logits for the next frame's digits,
-in each of a few futures. One of those is drawn. That is all that a plain game with a still camera
-needs. Other games need up to three more parts:
+1. A U-Net reads the last frame's tokens, how the pixels have been changing, and the actions.
+2. It guesses the next frame: the last one, warped by an optical flow, and painted over.
+3. What no guess can know is a discrete latent code for each cell of 8×8 pixels, as in a VAE.
+   In training the posterior reads them off the guess's error; in a dream the prior draws them.
+4. A decoder corrects the guess by the codes.
 
-- a camera, which predicts how the picture shifts, and reads the shifted picture from a map;
-- a compositor, which keeps or moves a pixel wherever that is truer than drawing it from tokens;
-- a painter, in painter.py, which invents the scenery that the map has not seen.
-
-Shapes are in the names: N dreams, T frames of context, K futures, D digits of L levels, and H×W
-pixels or tokens.
+Shapes are in the names: N dreams, T frames of context, C channels, K codes, and H×W pixels, tokens
+or cells. Features have their channels last, where most layers are plain matrix products.
 """
 
-import functools
-import math
+import itertools
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -25,611 +22,395 @@ import torch.nn.functional as F
 from pydantic import Field, FiniteFloat
 from torch import Tensor, nn
 
-from models.painter import RIM, Painter, PainterConfig, normals_needed, scroll_canvas
-from models.tokenizer import FSQ, PATCH, Depth, Residual, Tokenizer, Width, rms_norm, start_at_zero
+from models.layers import one_hot, start_at_zero
+from models.tokenizer import PATCH, Depth, Tokenizer, Width
 
-QUARTERS = 4  # shifts are counted in quarter pixels
-REACH = 12  # the largest shift of one step, in pixels
-BINS = 2 * REACH * QUARTERS + 1
-KEEP, MOVE, DRAW = range(3)  # where a pixel can come from
 MOST_REWARDS = 16
-FUTURE_TEMPERATURE = 3  # over that of the digits, where chance is mostly the network's own doubt
-_DOUBT = 5  # how much more the error of keeping or drawing counts, on a painter's scenery
-_OVERLAY = 10  # and how much more the player and the HUD count
-_CONDITION = 128
-_LOBES = torch.arange(3 * QUARTERS + 1) / QUARTERS
-_LANCZOS = (4096 * _LOBES.sinc() * (_LOBES / 3).sinc()).round() / 4096
+CELL = 2 * PATCH  # pixels
+CODE_DIGITS = 4  # each −1, 0 or 1. All zeros is code 0: the guess was right
+CODES = 3**CODE_DIGITS
+CONDITION = 64
+CHANGE = [2, 4 * PATCH**2]  # what a token says of the next frame: its flow, and its patch's paint
+# A smaller flow, in pixels, or paint is exactly none. So what stands still stays sharp for ever.
+DEAD_FLOW, DEAD_PAINT = 0.1, 0.1
+
+# The loss is in nats, and these weigh its terms against the rate of the codes.
+PIXEL_NATS = 20  # for a pixel that is as wrong as can be
+WEIGHTS = {"frame": 1, "guess": 0.5, "flow": 2, "contrast": 0.3, "idle": 0.2}  # times that
+PRIOR_WEIGHT = 0.5
+OUTCOME_WEIGHT = 60
+SHARPNESS = 3  # of the softmax through which the rate reaches the posterior
 
 
 @dataclass(frozen=True)
 class DynamicsConfig:
     context: Annotated[int, Field(ge=2, le=16)] = 4  # frames
-    width: Width = 48  # of the U-Net, on the grid of tokens
+    width: Width = 48  # on the grid of tokens
     coarse_width: Width = 80  # on a half and a quarter of that grid
-    blocks: Depth = 2  # at each of its five stages
-    futures: Annotated[int, Field(ge=1, le=16)] = 1
-    camera: bool = False
-    margin: Annotated[int, Field(ge=16, le=256)] = 16  # pixels of map on each side of the screen
-    compositor: bool = False
-    hindsight: bool = False  # whether the compositor sees how each pixel of the context moved
-    painter: PainterConfig | None = None
+    blocks: Depth = 1  # at each stage; twice as many at the first and at the bottom
     rewards: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)] = (
         0.0,
-    )
+    )  # that a step can give, the commonest first
     ends: bool = False  # whether an episode can end
 
 
 class State(NamedTuple):
-    """All that a dream remembers. What only a missing part would read is one pixel large."""
+    """All that a dream remembers, oldest first."""
 
-    values_NTDHW: Tensor  # the last frames' digits, oldest first, as values in [-1, 1]
+    frames_NT3HW: Tensor  # in [-1, 1]
     actions_NT: Tensor  # those between the frames, so one fewer
-    shifts_NT2: Tensor  # how the picture moved between them, right and down
-    frame_N3HW: Tensor  # the last one, in [-1, 1]
-    map_N4HW: Tensor  # the scenery on and around the screen, and 1 where it is known; it wraps
-    position_N2: Tensor  # of the screen's corner on the map
-    canvas_NCHW: Tensor  # the painter's
-    hindsight_N2HW: Tensor  # from the real context; no step changes it
+
+    def after(self, action_N: Tensor, frame_N3HW: Tensor) -> "State":
+        shown = ((frame_N3HW.clamp(-1, 1) + 1) * 127.5).round() / 127.5 - 1
+        return State(
+            torch.cat([self.frames_NT3HW[:, 1:], shown[:, None]], dim=1),
+            torch.cat([self.actions_NT[:, 1:], action_N[:, None]], dim=1),
+        )
+
+
+class Truth(NamedTuple):
+    frame_N3HW: Tensor
+    reward_N: Tensor  # an index into the config's rewards
+    end_N: Tensor  # if so, the frame belongs to another episode, and is not scored
 
 
 class Prediction(NamedTuple):
-    digits_NLDHW: Tensor  # these four are logits
-    reward_NR: Tensor
+    frame_N3HW: Tensor
+    guess_N3HW: Tensor  # before the codes were known
+    guessed_flow_N2HW: Tensor  # by token: how far right and down of itself a pixel is taken from
+    flow_N2HW: Tensor
+    paint_NHWC: Tensor
+    codes_NHW: Tensor
+    prior_NHWK: Tensor  # logits
+    posterior_NHWK: Tensor | None
+    reward_NR: Tensor  # these two are logits
     end_N: Tensor
-    futures_NK: Tensor
-    future_N: Tensor  # the one that the digits belong to
-    moved_NDHW: Tensor  # the last digits, after the camera's shift
-    sources_N3HW: Tensor | None = None
-    candidates_NS3HW: Tensor | None = None  # the pictures that the sources stand for
-    known_N1HW: Tensor | None = None  # where the map had the scenery
 
 
 def step(
-    dynamics: "Dynamics", tokenizer: Tokenizer, state: State, action_N: Tensor, noise_NLDHW: Tensor
+    dynamics: "Dynamics", tokenizer: Tokenizer, state: State, action_N: Tensor, noise_NKHW: Tensor
 ) -> tuple[State, Tensor, Tensor, Tensor]:
     """The next state, its frame [N, 3, H, W], the reward [N], and whether the episode ended [N].
 
     `noise` is what `Dynamics.noise` draws.
     """
-    shift = torch.zeros_like(state.position_N2)
-    if dynamics.camera:
-        shift = dynamics.camera.predict(state, action_N)
-    state, prediction = advance(dynamics, tokenizer, state, action_N, shift, noise_NLDHW)
-    frame = state.frame_N3HW if dynamics.compositor else tokenizer.decode(state.values_NTDHW[:, -1])
-    rewards = torch.tensor(dynamics.config.rewards).to(frame.device)
+    prediction = dynamics(tokenizer.encode(state.frames_NT3HW[:, -1]), state, action_N, noise_NKHW)
+    state = state.after(action_N, prediction.frame_N3HW)
+    rewards = torch.tensor(dynamics.config.rewards).to(action_N.device, non_blocking=True)
     end = prediction.end_N > (0 if dynamics.config.ends else torch.inf)
-    return state, frame, rewards[prediction.reward_NR.argmax(dim=1)], end
+    return state, state.frames_NT3HW[:, -1], rewards[prediction.reward_NR.argmax(dim=1)], end
 
 
-def advance(
-    dynamics: "Dynamics",
-    tokenizer: Tokenizer,
-    state: State,
-    action_N: Tensor,
-    shift_N2: Tensor,
-    noise_NLDHW: Tensor,
-    truth: "Truth | None" = None,
-) -> tuple[State, Prediction]:
-    """The step, once the shift is known. Training gives it the true shift, and the truth: its
-    digits only choose among the futures, and its frame stands in for what the painter would invent.
-    """
-    levels = tokenizer.fsq.levels
-    noise_NLDHW, normal = noise_NLDHW[:, :levels], noise_NLDHW[:, levels:].flatten(1)
-    actions, shifts = (
-        torch.cat([past, new[:, None]], dim=1)
-        for past, new in ((state.actions_NT, action_N), (state.shifts_NT2, shift_N2))
-    )
-    frame, scenery, position = state.frame_N3HW, state.map_N4HW, state.position_N2
-    moved, moved_values, known = frame, state.values_NTDHW[:, -1], torch.ones_like(frame[:, :1])
-    canvas, clear = state.canvas_NCHW, dynamics.clear(frame)
-    if dynamics.camera:
-        with torch.no_grad():
-            if not dynamics.painter:
-                unseen = shifted(frame, shift_N2)
-            elif truth:
-                unseen = truth.frame_N3HW
-            else:
-                canvas, unseen = _invent(dynamics.painter, tokenizer, state, shift_N2, normal)
-            scenery, position = scroll_map(scenery, position, shift_N2, dynamics.config.margin)
-            taps = map_taps(scenery, position, frame)
-            moved, known = read_map(scenery, taps, unseen.where(clear > 0, frame))
-            moved_values = tokenizer.encode(moved)
+class Dynamics(nn.Module):
+    codebook_KC: Tensor
 
-    features, reward, end, futures = dynamics(
-        state.values_NTDHW, moved_values, known, actions, shifts
-    )
-    logits_of = functools.partial(
-        dynamics.logits, features, state.values_NTDHW[:, -1], moved_values
-    )
-    if not (truth and dynamics.futures):  # the first few noises serve twice
-        future = (
-            futures + FUTURE_TEMPERATURE * noise_NLDHW.flatten(1)[:, : futures.shape[1]]
-        ).argmax(dim=1)
-    else:
-        with torch.no_grad():
-            every = torch.arange(futures.shape[1], device=futures.device).expand_as(futures)
-            surprise = _surprise(logits_of(every), truth.digits_NDHW)
-            future = surprise.flatten(2).sum(dim=2).argmin(dim=1)
-    logits, moved_digits = logits_of(future[:, None])[:, 0], tokenizer.fsq.round(moved_values)
-    prediction = Prediction(logits, reward, end, futures, future, moved_digits)
-    values = tokenizer.fsq.values((prediction.digits_NLDHW + noise_NLDHW).max(dim=1).indices)
+    def __init__(self, config: DynamicsConfig, token_digits: int, actions: int) -> None:
+        super().__init__()
+        self.config, self.actions = config, actions
+        fine, coarse, patch = config.width, config.coarse_width, 3 * PATCH**2
+        self.from_actions = nn.Linear(config.context * actions, CONDITION)
+        nn.init.normal_(self.from_actions.weight, std=0.6)
+        self.condition = nn.Sequential(nn.SiLU(), nn.Linear(CONDITION, CONDITION))
+        self.from_colour = nn.Linear(3, CONDITION)
+        self.from_tokens = nn.Linear(token_digits, fine)
+        self.from_pixels = nn.Linear(config.context * patch, fine)
+        self.trunk = UNet(fine, coarse, config.blocks)
+        self.guess = nn.Linear(fine, sum(CHANGE))
+        self.pan = nn.Linear(CONDITION, 2)  # the flow that the whole picture shares
 
-    if dynamics.compositor:
-        with torch.no_grad():
-            candidates = torch.stack([frame, moved, tokenizer.decode(values)], dim=1)
-        sources = dynamics.compositor(features, candidates, known, state.hindsight_N2HW)
-        prediction = prediction._replace(
-            sources_N3HW=sources, candidates_NS3HW=candidates, known_N1HW=known
+        self.from_guess = nn.Linear(patch, fine)
+        self.to_cells = Down(fine, coarse)
+        self.prior = nn.Linear(coarse, CODES)
+        self.posterior = Posterior(fine, coarse)
+        codebook = list(itertools.product((0.0, 1.0, -1.0), repeat=CODE_DIGITS))
+        self.register_buffer("codebook_KC", torch.tensor(codebook))
+
+        self.from_codes = nn.Linear(CODE_DIGITS, coarse)
+        self.decode_cells = Blocks(coarse, config.blocks)
+        self.to_tokens = Up(coarse, fine)
+        self.decode_tokens = Blocks(fine, config.blocks)
+        self.correction = nn.Linear(fine, sum(CHANGE))
+        self.reward, self.end = Event(fine, len(config.rewards)), Event(fine, 1)
+        # Untrained, it copies the last frame.
+        start_at_zero(self.guess, self.pan, self.prior, self.correction)
+
+    def noise(self, rng: np.random.Generator, state: State, temperature: float) -> Tensor:
+        """Gumbel noise times the temperature, for each code of each cell: [N, K, H, W].
+
+        It is from numpy's generator, so that a seed gives the same noise on every device.
+        """
+        count, _, _, *sides = state.frames_NT3HW.shape
+        waits = rng.standard_exponential((count, CODES, *(-(-n // CELL) for n in sides)), "f")
+        return torch.from_numpy(-temperature * np.log(waits + 1e-20))
+
+    def forward(
+        self,
+        tokens_NCHW: Tensor,
+        state: State,
+        action_N: Tensor,
+        noise_NKHW: Tensor,
+        truth: Truth | None = None,
+    ) -> Prediction:
+        """With the `truth`, the codes are the posterior's."""
+        frames, last = state.frames_NT3HW, state.frames_NT3HW[:, -1]
+        actions = one_hot(torch.cat([state.actions_NT, action_N[:, None]], dim=1), self.actions)
+        colour = last.mean(dim=(2, 3), keepdim=True)
+        condition = self.condition(self.from_actions(actions) + self.from_colour(colour.flatten(1)))
+        changes = 2 * (frames[:, 1:] - frames[:, :-1]).flatten(1, 2)
+        x = self.from_pixels(patches(torch.cat([last - colour, changes], dim=1)))
+        tokens = tokens_NCHW.permute(0, 2, 3, 1)
+        x = x + self.from_tokens(tokens - tokens.mean(dim=(1, 2), keepdim=True))
+        x, cells, condition = self.trunk(x, condition)
+
+        features = norm(x)
+        guessed_flow, paint = (self.guess(features).float() / 2).split(CHANGE, dim=3)
+        guessed_flow = (guessed_flow + self.pan(condition)[:, None, None]).permute(0, 3, 1, 2)
+        guess = compose(last, guessed_flow, paint)
+
+        x = x + self.from_guess(patches(guess.detach() - colour))
+        cells = cells + self.to_cells(x)
+        outlook = norm(cells)
+        # Until it has learned better, the prior expects the guess to be right.
+        logits = self.prior(outlook).float() - 2 * self.codebook_KC.abs().sum(dim=1)
+        codes, posterior = (logits + noise_NKHW.permute(0, 2, 3, 1)).argmax(dim=3), None
+        digits = self.codebook_KC[codes]
+        if truth:
+            latents = self.posterior(truth.frame_N3HW - guess.detach(), features, outlook)
+            nearness = 2 * latents @ self.codebook_KC.T - self.codebook_KC.square().sum(dim=1)
+            posterior = (SHARPNESS * nearness).softmax(dim=3)
+            codes = codes.where(truth.end_N[:, None, None], nearness.argmax(dim=3))
+            digits = self.codebook_KC[codes] + (latents - latents.detach())  # straight through
+
+        cells = self.decode_cells(cells + 3 * self.from_codes(digits), condition)
+        x = norm(self.decode_tokens(self.to_tokens(cells, x), condition))
+        more_flow, more_paint = (self.correction(x).float() / 2).split(CHANGE, dim=3)
+        flow, paint = guessed_flow + more_flow.permute(0, 3, 1, 2), paint + more_paint
+        frame = compose(last, flow, paint)
+        reward = self.reward(x, frame.detach() - last)
+        reward = torch.cat([0 * reward[:, :1], reward[:, 1:]], dim=1)  # against the commonest
+        end = self.end(features, guess.detach() - last)[:, 0]
+        return Prediction(
+            frame, guess, guessed_flow, flow, paint, codes, logits, posterior, reward, end
         )
-        with torch.no_grad():
-            source = sources.max(dim=1, keepdim=True).indices
-            frame = frame.where(source == KEEP, moved.where(source == MOVE, candidates[:, DRAW]))
-            values = tokenizer.encode(frame)
-            if dynamics.camera:
-                scenery = write_map(scenery, taps, frame, source == DRAW, clear)
-    history = torch.cat([state.values_NTDHW[:, 1:], values[:, None]], dim=1)
-    past = history, actions[:, 1:], shifts[:, 1:]
-    return State(*past, frame, scenery, position, canvas, state.hindsight_N2HW), prediction
 
 
-def _invent(
-    painter: Painter, tokenizer: Tokenizer, state: State, shift_N2: Tensor, normal_NK: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The canvas after the shift and one more pass, and its picture of the screen."""
-    before, after = state.position_N2, state.position_N2 - shift_N2
-    canvas = scroll_canvas(state.canvas_NCHW, before / QUARTERS, after / QUARTERS)
-    canvas, values = painter.paint(canvas, after / QUARTERS, normal_NK)
-    picture = shifted(tokenizer.decode(values), -(after % (PATCH * QUARTERS)))
-    return canvas, F.pad(picture, (-RIM * PATCH,) * 4)
-
-
-def first_state(
-    dynamics: "Dynamics",
-    values_NTDHW: Tensor,
-    actions_NT: Tensor,
-    shifts_NT2: Tensor,
-    frames_NT3HW: Tensor,
-) -> State:
-    """From a real context: its tokens, what lay between them, and its frames. The canvas is left
-    to `Painter.begin`, as training needs none.
+def compose(last_N3HW: Tensor, flow_N2HW: Tensor, paint_NHWC: Tensor) -> Tensor:
+    """The last frame, warped and painted over. The paint's fourth channel masks the warp, so that
+    a sprite can move and leave its background where it is.
     """
-    config = dynamics.config
-    frames = frames_NT3HW if config.compositor else frames_NT3HW[..., :1, :1]
-    frame = frames[:, -1]
-    scenery = F.pad(frame, (0, 0, 0, 0, 0, 1), value=1) * dynamics.clear(frame)
-    scenery = F.pad(scenery, (0, 2 * config.margin) * 2) if config.camera else scenery[..., :1, :1]
-    position, canvas = torch.zeros_like(shifts_NT2[:, 0]), torch.zeros_like(frame[:, :1, :1, :1])
-    hindsight = _hindsight(frames, shifts_NT2) if config.hindsight else canvas.repeat(1, 2, 1, 1)
-    return State(values_NTDHW, actions_NT, shifts_NT2, frame, scenery, position, canvas, hindsight)
+    warped = warp(last_N3HW, by_pixel(flow_N2HW))
+    colours, mask = painting(paint_NHWC)
+    return warped + mask * (last_N3HW - warped) + colours
 
 
-def _hindsight(frames_NT3HW: Tensor, shifts_NT2: Tensor) -> Tensor:
-    """[N, 2, H, W]: how wrong it would have been to keep each pixel, and to move it.
+def painting(paint_NHWC: Tensor) -> tuple[Tensor, Tensor]:
+    """For each pixel, the colours to add and the mask."""
+    paint = pixels(shrink(paint_NHWC, DEAD_PAINT))
+    return paint[:, :3], paint[:, 3:]
 
-    One game's world knows its HUD by heart. A world for any game has to see it stay.
+
+def by_pixel(flow_N2HW: Tensor) -> Tensor:
+    flow = shrink(flow_N2HW.contiguous(), DEAD_FLOW)
+    return F.interpolate(flow, scale_factor=PATCH, mode="bilinear")
+
+
+def warp(picture_N3HW: Tensor, flow_N2HW: Tensor) -> Tensor:
+    """A picture of the flow's size, in whose cells the flow is measured."""
+    height, width = map(int, flow_N2HW.shape[2:])
+    rows, columns = (torch.arange(n, device=flow_N2HW.device) + 0.5 for n in (height, width))
+    xs, ys = (
+        (flow_N2HW[:, 0] + columns) * (2 / width),
+        (flow_N2HW[:, 1] + rows[:, None]) * (2 / height),
+    )
+    grid = torch.stack([xs, ys], dim=3) - 1
+    return F.grid_sample(picture_N3HW, grid, padding_mode="border", align_corners=False)
+
+
+def loss(prediction: Prediction, state: State, truth: Truth, beta: float) -> dict[str, Tensor]:
+    """Its terms in nats, each [N]: the distortion and the rate of a VAE, and the outcome.
+
+    The rate's gradient goes to the posterior with the weight `beta`, and to the prior with a
+    weight of its own (KL balancing).
     """
-    before, after = frames_NT3HW[:, :-1], frames_NT3HW[:, 1:]
-    moved = shifted(before.flatten(0, 1), shifts_NT2.flatten(0, 1)).view_as(before)
-    return torch.stack([_unlikeness(guess, after).mean(dim=1) for guess in (before, moved)], dim=1)
-
-
-def _unlikeness(one_NS3HW: Tensor, other_NS3HW: Tensor) -> Tensor:
-    return (1 + 8 * (one_NS3HW - other_NS3HW).abs().sum(dim=2)).log()
-
-
-# The loss
-
-
-class Truth(NamedTuple):
-    digits_NDHW: Tensor
-    frame_N3HW: Tensor
-    reward_N: Tensor  # an index into the config's rewards
-    end_N: Tensor  # if so, the next frame belongs to another episode, and is not scored
-
-
-def loss(
-    dynamics: "Dynamics", prediction: Prediction, truth: Truth, last_digits_NDHW: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Cross-entropies [N]: of the digits, the pixels' sources and the future; and of the reward
-    and the end.
-    """
-    # A ball is a hundredth of the picture and all of the game: the fewer tokens change, the more
-    # each of them counts. To scroll is no change.
-    changed = (truth.digits_NDHW != last_digits_NDHW).any(dim=1).float()
-    if dynamics.camera:
-        changed = changed * (truth.digits_NDHW != prediction.moved_NDHW).any(dim=1)
-    weights = 1 + changed / (changed.mean(dim=(1, 2), keepdim=True) + 0.01).sqrt()
-    clear = dynamics.clear(truth.frame_N3HW)
-    if dynamics.painter:
-        weights = weights + _OVERLAY * F.avg_pool2d(1 - clear, PATCH)[0]
-    digits = _surprise(prediction.digits_NLDHW[:, None], truth.digits_NDHW)[:, 0]
-    future = F.cross_entropy(prediction.futures_NK, prediction.future_N, reduction="none")
-    picture = (digits.mean(dim=1) * weights).mean(dim=(1, 2)) + 0.002 * future
-    if prediction.sources_N3HW is not None and prediction.candidates_NS3HW is not None:
-        errors = (prediction.candidates_NS3HW - truth.frame_N3HW[:, None]).square().mean(dim=2)
-        if dynamics.painter:
-            # A measured shift is often a pixel off, and to make up for that would wear edges
-            # away. So scenery moves, unless another source is surely better.
-            on_scenery = _DOUBT * (errors + 1e-3)
-            on_scenery[:, MOVE] = _error_nearby(
-                prediction.candidates_NS3HW[:, MOVE], truth.frame_N3HW
-            )
-            errors = on_scenery.where(clear > 0, _OVERLAY * errors)
-        picture = picture + _source_loss(prediction.sources_N3HW, errors)
+    assert prediction.posterior_NHWK is not None
+    true, log_prior = truth.frame_N3HW, prediction.prior_NHWK.log_softmax(dim=3)
+    # A sharp picture tells a flow the way only from a pixel off, and a blurred one from further.
+    moved = warp(blurred(state.frames_NT3HW[:, -1]), prediction.guessed_flow_N2HW / PATCH)
+    # What the dead zones hide is pulled to zero, or it would linger at their edge and leak.
+    hidden = (
+        prediction.paint_NHWC.clamp(-DEAD_PAINT, DEAD_PAINT),
+        prediction.flow_N2HW.clamp(-DEAD_FLOW, DEAD_FLOW),
+    )
+    errors = {
+        "frame": squared_error(prediction.frame_N3HW, true),
+        "guess": squared_error(prediction.guess_N3HW, true),
+        "flow": PATCH**2 * squared_error(moved, F.avg_pool2d(blurred(true), 2)),
+        "contrast": squared_error(contrast(prediction.frame_N3HW), contrast(true)),
+        "idle": sum(each.square().sum(dim=(1, 2, 3)) for each in hidden) / 12,
+    }
+    terms = {name: PIXEL_NATS * WEIGHTS[name] * error for name, error in errors.items()}
+    # Only its gradient counts: the rate itself is what the prior's term measures.
+    rate = -(prediction.posterior_NHWK * log_prior.detach()).sum(dim=(1, 2, 3))
+    nats = -log_prior.gather(3, prediction.codes_NHW[..., None]).sum(dim=(1, 2, 3))
+    terms["rate"] = beta * (rate - rate.detach()) + PRIOR_WEIGHT * nats
     reward = F.cross_entropy(prediction.reward_NR, truth.reward_N, reduction="none")
     end = F.binary_cross_entropy_with_logits(
         prediction.end_N, truth.end_N.float(), reduction="none"
     )
-    return picture * ~truth.end_N, reward + end
+    terms = {name: term * ~truth.end_N for name, term in terms.items()}
+    return terms | {"outcome": OUTCOME_WEIGHT * (reward + end)}
 
 
-def _surprise(logits_NKLDHW: Tensor, true_NDHW: Tensor) -> Tensor:
-    """[N, K, D, H, W]: the cross-entropy of each digit in each future."""
-    true = true_NDHW[:, None, None].expand_as(logits_NKLDHW[:, :, :1])
-    return -logits_NKLDHW.log_softmax(dim=2).gather(2, true)[:, :, 0]
+def blurred(frame_N3HW: Tensor) -> Tensor:
+    """And of half the size."""
+    half = F.avg_pool2d(frame_N3HW, 2)
+    return F.avg_pool2d(F.pad(half, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
 
 
-def _error_nearby(guess_N3HW: Tensor, true_N3HW: Tensor) -> Tensor:
-    """[N, H, W]: how far each colour lies outside of the true ones within a pixel of it."""
-    most, least = (sign * F.max_pool2d(sign * true_N3HW, 3, 1, 1) for sign in (1, -1))
-    return (guess_N3HW - guess_N3HW.clamp(least, most)).square().mean(dim=1)
+def squared_error(one_NCHW: Tensor, other_NCHW: Tensor) -> Tensor:
+    """[N], in pixels that are as wrong as can be."""
+    errors = F.mse_loss(one_NCHW, other_NCHW, reduction="none")
+    return errors.sum(dim=(1, 2, 3)) / (4 * errors.shape[1])
 
 
-def _source_loss(logits_N3HW: Tensor, errors_NSHW: Tensor) -> Tensor:
-    """For each pair of sources, the cross-entropy of the better one, weighted by the error that it
-    saves. So the top logit is the source with the least expected error, even where two are good
-    and one of them only a little better. Ties go to keeping, which loses nothing.
+def contrast(frame_N3HW: Tensor) -> Tensor:
+    """How strong the edges are in each patch, wherever they lie. The squared error alone is least
+    for a blur, if an edge may be a pixel off.
     """
-    errors = (errors_NSHW + 1e-3).pow(0.75)  # below 1, so that faint scenery counts as well
-    errors = errors + torch.arange(DRAW + 1, device=errors.device)[:, None, None] * 1e-3
-    saved = errors.roll(1, dims=1) - errors
-    lead = logits_N3HW - logits_N3HW.roll(1, dims=1)
-    weights = saved.abs() / (saved.abs().sum(dim=1).mean() + 1e-3)
-    return (weights * F.softplus(-lead * saved.sign())).sum(dim=1).mean(dim=(1, 2))
+    grey = frame_N3HW.mean(dim=1, keepdim=True)
+    edges = grey.diff(dim=2)[..., 1:].square() + grey.diff(dim=3)[..., 1:, :].square()
+    return (PATCH**2 * F.avg_pool2d(edges, PATCH, ceil_mode=True) + 0.04).sqrt()
 
 
-# The networks
+class UNet(nn.Module):
+    """Features for each token and each cell; and the condition, which has now seen all of them."""
 
-
-class Dynamics(nn.Module):
-    """The U-Net, with its heads. The other parts hang on it, where there are any."""
-
-    def __init__(self, config: DynamicsConfig, fsq: FSQ, actions: int) -> None:
+    def __init__(self, fine: int, coarse: int, blocks: int) -> None:
         super().__init__()
-        self.config, self.fsq = config, fsq
-        fine, coarse, context = config.width, config.coarse_width, config.context
+        self.tokens_in, self.to_cells = Blocks(fine, 2 * blocks), Down(fine, coarse)
+        self.cells_in, self.to_bottom = Blocks(coarse, blocks), Down(coarse, coarse)
+        self.bottom, self.overview = Blocks(coarse, 2 * blocks), nn.Linear(2 * coarse, CONDITION)
+        self.from_bottom, self.cells_out = Up(coarse, coarse), Blocks(coarse, blocks)
+        self.from_cells, self.tokens_out = Up(coarse, fine), Blocks(fine, blocks)
 
-        def stage(width: int, blocks: int = config.blocks) -> nn.ModuleList:
-            return nn.ModuleList(Block(width) for _ in range(blocks))
-
-        self.controls = Controls(actions, context, context)
-        self.stem = nn.Conv2d((context + 1) * fsq.digits + 3, fine, 3, padding=1)
-        self.descent = nn.ModuleList([stage(fine), stage(coarse, config.blocks // 2)])
-        self.down = nn.ModuleList(nn.Conv2d(width, coarse, 2, stride=2) for width in (fine, coarse))
-        self.overview = Overview(fine)
-        self.bottom = stage(coarse)
-        self.up = nn.ModuleList(nn.Conv2d(coarse, 4 * width, 1) for width in (coarse, fine))
-        self.ascent = nn.ModuleList([stage(coarse, config.blocks // 2), stage(fine)])
-        self.digits = nn.Conv2d(fine, (fsq.levels + 2) * fsq.digits, 1)
-        self.outcome = _mlp(fine + _CONDITION, len(config.rewards) + 1)
-        start_at_zero(self.digits, *self.up)
-        self.futures = (
-            Futures(fine, self.digits.out_channels, config.futures) if config.futures > 1 else None
-        )
-        self.camera = Camera(fsq, actions, context) if config.camera else None
-        self.compositor = Compositor(fine, config.hindsight) if config.compositor else None
-        self.painter = Painter(config.painter, fsq) if config.painter else None
-
-    def noise(self, rng: np.random.Generator, state: State, temperature: float) -> Tensor:
-        """For a step from `state`, [N, L + more, D, H, W]: Gumbel noise times the temperature for
-        each level, and for a painter more planes of standard normal noise.
-
-        It is from numpy's generator, so that a seed gives the same noise on every device.
-        """
-        count, _, *grid = state.values_NTDHW.shape
-        waits = rng.standard_exponential((count, self.fsq.levels, *grid), "f")
-        more = math.ceil(normals_needed(*grid) / math.prod(grid)) if self.painter else 0
-        planes = (
-            -temperature * np.log(waits + 1e-20),
-            rng.standard_normal((count, more, *grid), "f"),
-        )
-        return torch.from_numpy(np.concatenate(planes, axis=1))
-
-    def clear(self, frame_N3HW: Tensor) -> Tensor:
-        """[1, 1, H, W]: 1 where the screen shows scenery, and 0 under the painter's overlay."""
-        if self.painter:
-            return 1 - self.painter.overlay_for(*frame_N3HW.shape[2:])
-        return torch.ones_like(frame_N3HW[:1, :1])
-
-    def forward(
-        self,
-        values_NTDHW: Tensor,
-        moved_NDHW: Tensor,
-        known_N1HW: Tensor,
-        actions_NT: Tensor,
-        shifts_NT2: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features on the grid of tokens, and logits of the reward, the end and the future.
-
-        `moved` has the last tokens after the shift.
-        """
-        last = values_NTDHW[:, -1]
-        changes = (values_NTDHW[:, 1:] - values_NTDHW[:, :-1]).flatten(1, 2)
-        known = F.avg_pool2d(known_N1HW, PATCH) if self.camera else torch.ones_like(last[:, :1])
-        x = self.stem(with_coordinates([last, changes, moved_NDHW - last, 1 - known]))
-        condition, skips = self.controls(actions_NT, shifts_NT2), []
-        for blocks, down in zip(self.descent, self.down, strict=True):
-            skips.append(x := _through(blocks, x, condition))
-            x = down(F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2)))
-        condition = condition + self.overview(skips[0], condition)
-        x = _through(self.bottom, x, condition)
-        for blocks, up, skip in zip(self.ascent, self.up, reversed(skips), strict=True):
-            x = skip + F.pixel_shuffle(up(x), 2)[..., : skip.shape[2], : skip.shape[3]]
-            x = _through(blocks, x, condition)
-        summary = torch.cat([x.amax(dim=(2, 3)), condition], dim=1)
-        outcome = self.outcome(summary).float()
-        futures = (
-            self.futures.chances(summary).float()
-            if self.futures
-            else torch.zeros_like(outcome[:, :1])
-        )
-        return x, outcome[:, 1:], outcome[:, 0] - 4, futures
-
-    def logits(
-        self, x_NCHW: Tensor, last_NDHW: Tensor, moved_NDHW: Tensor, futures_NK: Tensor
-    ) -> Tensor:
-        """Of the digits in these futures, [N, K, L, D, H, W].
-
-        Most digits stay as they were. A gate pulls each towards its last and its moved value, and
-        starts open, so an untrained world copies.
-        """
-        out = self.digits(x_NCHW).float().contiguous()[:, None]
-        if self.futures:
-            out = out + self.futures(x_NCHW, futures_NK)
-        out = out.unflatten(2, (-1, self.fsq.digits))
-        levels = self.fsq.each_value(out.device)
-        logits = out[:, :, 2:]
-        for gate, towards in ((out[:, :, :1] - 1, last_NDHW), (out[:, :, 1:2] + 1, moved_NDHW)):
-            distance = (towards.contiguous()[:, None, None] - levels).abs() * (self.fsq.levels - 1)
-            logits = logits - F.softplus(gate) * distance
-        return logits
+    def forward(self, x_NHWC: Tensor, condition_NC: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        tokens = self.tokens_in(x_NHWC, condition_NC)
+        cells = self.cells_in(self.to_cells(tokens), condition_NC)
+        bottom = self.bottom(self.to_bottom(cells), condition_NC)
+        everywhere = norm(bottom).flatten(1, 2)
+        pooled = torch.cat([everywhere.mean(dim=1), everywhere.amax(dim=1)], dim=1)
+        condition = condition_NC + self.overview(pooled)
+        cells = self.cells_out(self.from_bottom(bottom, cells), condition)
+        return self.tokens_out(self.from_cells(cells, tokens), condition), cells, condition
 
 
-class Block(Residual):
-    """A residual block with RMS norm, whose middle the condition scales and shifts (FiLM)."""
+class Posterior(nn.Module):
+    """Latents [N, H, W, digits], which round to a code. It has no bias: no error gives code 0."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(width)
-        self.film = nn.Linear(_CONDITION, 2 * width)
-        start_at_zero(self.film)
-
-    def forward(self, x_NCHW: Tensor, condition_NC: Tensor) -> Tensor:  # type: ignore[override]
-        scale, shift = self.film(condition_NC)[..., None, None].chunk(2, dim=1)
-        middle = torch.addcmul(shift, self.spread(rms_norm(x_NCHW)), 1 + scale)
-        return x_NCHW + self.mix(F.silu(middle))
-
-
-class Controls(nn.Module):
-    """The last actions and shifts, as one vector [N, condition]."""
-
-    def __init__(self, actions: int, steps: int, shifts: int) -> None:
+    def __init__(self, fine: int, coarse: int) -> None:
         super().__init__()
-        self.action_embedding = nn.Embedding(actions, 16)
-        self.mlp = _mlp(16 * steps + 6 * shifts, _CONDITION)
+        hidden = 2 * fine // 3
+        self.from_error = nn.Linear(3 * PATCH**2, hidden, bias=False)
+        self.token_gate, self.cell_gate = nn.Linear(fine, hidden), nn.Linear(coarse, coarse)
+        self.to_cells = Down(hidden, coarse, bias=False)
+        self.head = nn.Linear(coarse, CODE_DIGITS, bias=False)
 
-    def forward(self, actions_NT: Tensor, shifts_NT2: Tensor) -> Tensor:
-        shifts = shifts_NT2.flatten(1).float()
-        sizes = [shifts / 8, (shifts / 2).tanh(), (shifts == 0).float()]
-        return self.mlp(torch.cat([self.action_embedding(actions_NT).flatten(1), *sizes], dim=1))
+    def forward(self, error_N3HW: Tensor, tokens_NHWC: Tensor, cells_NHWC: Tensor) -> Tensor:
+        x = self.from_error(patches(4 * error_N3HW)) * (1 + self.token_gate(tokens_NHWC))
+        x = F.silu(self.to_cells(x)) * (1 + self.cell_gate(cells_NHWC))
+        return 1.49 * self.head(x).float().tanh()
 
 
-class Overview(nn.Module):
-    """Attention pooling: a few heads each find one thing, such as the ball, and tell what and where
-    it is. That lets one side of the screen answer to the other, to the pixel.
+class Event(nn.Module):
+    """Logits [N, outputs] of something that may happen at any token, and starts out rare.
+
+    It looks first where the picture changes: a coin that goes, a sprite that runs into another.
     """
 
-    HEADS, SIZE = 6, 14
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.from_features, self.from_change = nn.Linear(width, 32), nn.Linear(3 * PATCH**2, 32)
+        self.head = nn.Linear(32, outputs)
+        start_at_zero(self.head)
+
+    def forward(self, x_NHWC: Tensor, change_N3HW: Tensor) -> Tensor:
+        change = patches(change_N3HW)
+        logits = 3 * self.head(F.silu(self.from_features(x_NHWC) + self.from_change(2 * change)))
+        attention = (change.square().mean(dim=3, keepdim=True) + 1e-4).log()
+        return (logits.float() + attention).flatten(1, 2).logsumexp(dim=1) - 3
+
+
+class Block(nn.Module):
+    """A residual block with layer norm, whose middle the condition scales and shifts (FiLM)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.read = nn.Conv2d(width, self.HEADS + self.SIZE, 1)
-        self.mlp = _mlp(self.HEADS * (self.SIZE + 2) + _CONDITION, _CONDITION)
+        self.spread = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.film, self.mix = nn.Linear(CONDITION, 2 * width), nn.Linear(width, width, bias=False)
+        start_at_zero(self.film, self.mix)
 
-    def forward(self, x_NCHW: Tensor, condition_NC: Tensor, prior_KHW: Tensor | int = 0) -> Tensor:
-        scores, content = self.read(x_NCHW).split([self.HEADS, self.SIZE], dim=1)
-        attention = (4 * scores + prior_KHW).flatten(2).softmax(dim=-1)
-        found = attention @ with_coordinates([content], 4).flatten(2).transpose(1, 2)
-        return self.mlp(torch.cat([found.flatten(1), condition_NC], dim=1))
-
-
-class Futures(nn.Module):
-    """A mixture: each future reads the digits from the features in a way of its own.
-
-    Digits are drawn one by one, so a ball that may go either way would go neither. A future is
-    drawn once for the whole frame. Only the one that came nearest to the truth learns from it
-    (winner takes all), so each comes to stand for one way that things can go.
-    """
-
-    def __init__(self, width: int, outputs: int, count: int) -> None:
-        super().__init__()
-        self.offsets = nn.Parameter(0.01 * torch.randn(count, outputs, width))
-        self.chances = _mlp(width + _CONDITION, count)
-
-    def forward(self, x_NCHW: Tensor, futures_NK: Tensor) -> Tensor:
-        """What each of them adds to the digits' head, [N, K, outputs, H, W]."""
-        chosen = (
-            futures_NK[..., None] == torch.arange(len(self.offsets), device=x_NCHW.device)
-        ).float()
-        weights = (chosen @ self.offsets.flatten(1)).view(len(x_NCHW), -1, x_NCHW.shape[1])
-        # Multiplied this way round, the features' gradient keeps its channels last.
-        added = (x_NCHW.flatten(2).transpose(1, 2) @ weights.transpose(1, 2)).transpose(1, 2)
-        return added.reshape(*futures_NK.shape, -1, *x_NCHW.shape[2:])
+    def forward(self, x_NHWC: Tensor, condition_NC: Tensor) -> Tensor:
+        scale, shift = self.film(condition_NC)[:, None, None].chunk(2, dim=3)
+        spread = self.spread(norm(x_NHWC).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return x_NHWC + self.mix(F.silu(torch.addcmul(shift, spread, 1 + scale)))
 
 
-class Camera(nn.Module):
-    """Predicts the picture's shift under an action: inertia, gravity, and stopping at a wall."""
+class Blocks(nn.ModuleList):
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__(Block(width) for _ in range(count))
 
-    WIDTH = 32
-
-    def __init__(self, fsq: FSQ, actions: int, context: int) -> None:
-        super().__init__()
-        self.controls = Controls(actions, context, context - 1)
-        self.stem = nn.Conv2d(fsq.digits + 2, self.WIDTH, 3, padding=1)
-        self.block = Residual(self.WIDTH)
-        self.overview = Overview(self.WIDTH)
-        # Cameras follow the player, so the heads start out looking near the middle.
-        self.focus = nn.Parameter(torch.tensor([60.0, 60, 30, 15, 8, 0]))
-        self.action_prior = nn.Embedding(actions, 2 * BINS)  # starts as the footage's own counts
-        self.head = nn.Linear(_CONDITION, 2 * (3 * BINS - 1))
-        start_at_zero(self.action_prior, self.head)
-
-    def forward(self, state: State, action_N: Tensor) -> Tensor:
-        """Logits [N, 2, BINS]."""
-        actions = torch.cat([state.actions_NT, action_N[:, None]], dim=1)
-        condition = self.controls(actions, state.shifts_NT2)
-        x = with_coordinates([state.values_NTDHW[:, -1]])
-        prior = -self.focus[:, None, None] * x[:1, -2:].square().sum(dim=1)
-        seen = self.overview(self.block(F.silu(self.stem(x))), condition, prior)
-        out = self.head(F.silu(condition + seen)).float().unflatten(1, (2, -1))
-        # "As fast as before" is one logit here, rather than one to learn for every speed.
-        change = (
-            torch.arange(BINS, device=out.device) + BINS // 2 - state.shifts_NT2[:, -1, :, None]
-        )
-        by_action = self.action_prior(action_N).unflatten(1, (2, -1))
-        return by_action + out[..., :BINS] + out[..., BINS:].gather(-1, change)
-
-    def predict(self, state: State, action_N: Tensor) -> Tensor:
-        """The mean of the shifts within a pixel of the median, [N, 2]. A game that draws at whole
-        pixels moves by 1 or by 2, and the median alone would never gather speed. But rest is exact,
-        so a median of zero stands as it is.
-        """
-        chances = self(state, action_N).softmax(dim=-1)
-        median = (chances.cumsum(dim=-1) < 0.5).long().sum(dim=-1, keepdim=True)
-        bins = torch.arange(BINS, device=chances.device)
-        near = chances * ((bins - median).abs() <= QUARTERS)
-        mean = ((near * bins).sum(dim=-1) / near.sum(dim=-1)).round().long()
-        return (mean - BINS // 2) * (median[..., 0] != BINS // 2)
-
-    def loss(self, state: State, action_N: Tensor, shift_N2: Tensor) -> Tensor:
-        return F.cross_entropy(self(state, action_N).mT, shift_N2 + BINS // 2)
+    def forward(self, x_NHWC: Tensor, condition_NC: Tensor) -> Tensor:
+        for block in self:
+            x_NHWC = block(x_NHWC, condition_NC)
+        return x_NHWC
 
 
-class Compositor(nn.Module):
-    """Logits of each pixel's source. It sees where a copy disagrees with what the digits say."""
+class Down(nn.Linear):
+    """Halves the grid."""
 
-    def __init__(self, width: int, hindsight: bool) -> None:
-        super().__init__()
-        self.from_features = nn.Conv2d(width, 3 * PATCH**2, 1)
-        self.from_clues = nn.Conv2d(6 if hindsight else 4, 3, 3, padding=1)
-        start_at_zero(self)
-        self.weigh = None
-        if hindsight:
-            self.weigh = nn.Sequential(nn.Conv2d(6, width, PATCH, stride=PATCH), Residual(width))
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(4 * inputs, outputs, bias=bias)
 
-    def forward(
-        self,
-        features_NCHW: Tensor,
-        candidates_NS3HW: Tensor,
-        known_N1HW: Tensor,
-        hindsight_N2HW: Tensor,
-    ) -> Tensor:
-        apart = _unlikeness(candidates_NS3HW, candidates_NS3HW.roll(1, dims=1))
-        clues = torch.cat([apart, 4 - 4 * known_N1HW], dim=1)
-        if self.weigh:
-            clues = torch.cat([clues, hindsight_N2HW], dim=1)
-            features_NCHW = features_NCHW + self.weigh(clues)
-        logits = F.pixel_shuffle(self.from_features(features_NCHW), PATCH) + self.from_clues(clues)
-        untrained = torch.arange(3, device=logits.device)[:, None, None] == MOVE
-        return logits.float() + untrained
+    def forward(self, x_NHWC: Tensor) -> Tensor:
+        _, height, width, _ = x_NHWC.shape
+        if height % 2 or width % 2:
+            x_NHWC = F.pad(x_NHWC, (0, 0, 0, width % 2, 0, height % 2))
+        fours = x_NHWC.unflatten(2, (-1, 2)).unflatten(1, (-1, 2)).transpose(2, 3)
+        return super().forward(fours.flatten(3))
 
 
-def with_coordinates(maps: list[Tensor], extent: float = 1) -> Tensor:
-    """Joins feature maps along the channels, and adds two that tell each cell where it is."""
-    count, _, height, width = maps[0].shape
-    axes = [torch.linspace(-extent, extent, n, device=maps[0].device) for n in (height, width)]
-    places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(count, -1, -1, -1)
-    return torch.cat([*maps, places], dim=1).contiguous(memory_format=torch.channels_last)
+class Up(nn.Linear):
+    """Doubles the grid, and adds the skip connection."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, 4 * outputs)
+
+    def forward(self, x_NHWC: Tensor, skip_NHWC: Tensor) -> Tensor:  # type: ignore[override]
+        fours = super().forward(x_NHWC).unflatten(3, (2, 2, -1))
+        doubled = fours.transpose(2, 3).flatten(3, 4).flatten(1, 2)
+        if doubled.shape != skip_NHWC.shape:
+            doubled = doubled[:, : skip_NHWC.shape[1], : skip_NHWC.shape[2]]
+        return skip_NHWC + doubled
 
 
-def _mlp(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, _CONDITION), nn.SiLU(), nn.Linear(_CONDITION, outputs))
+def patches(pixels_NCHW: Tensor) -> Tensor:
+    """[N, H / PATCH, W / PATCH, C · PATCH²]"""
+    count, channels, height, width = pixels_NCHW.shape
+    split = pixels_NCHW.reshape(count, channels, height // PATCH, PATCH, width // PATCH, PATCH)
+    return split.permute(0, 2, 4, 1, 3, 5).flatten(3)
 
 
-def _through(blocks: nn.Module, x: Tensor, condition: Tensor) -> Tensor:
-    for block in blocks.children():
-        x = block(x, condition)
-    return x
+def pixels(patches_NHWC: Tensor) -> Tensor:
+    """The inverse of `patches`."""
+    count, height, width, _ = patches_NHWC.shape
+    split = patches_NHWC.reshape(count, height, width, -1, PATCH, PATCH)
+    return split.permute(0, 3, 1, 4, 2, 5).reshape(count, -1, height * PATCH, width * PATCH)
 
 
-# The map. Shifting the last frame again and again would melt it. On the map a pixel stays where it
-# was drawn and the screen moves, so it is resampled twice however far it scrolls.
+def shrink(x: Tensor, threshold: float) -> Tensor:
+    """Soft thresholding, whose gradient passes straight through."""
+    return x - x.detach().clamp(-threshold, threshold)
 
 
-def scroll_map(
-    map_N4HW: Tensor, position_N2: Tensor, shift_N2: Tensor, margin: int
-) -> tuple[Tensor, Tensor]:
-    """Moves the screen, and forgets what is now further from it than the margin."""
-    inside = []
-    for axis, size in enumerate(map_N4HW.shape[:1:-1]):
-        cells = (torch.arange(size, device=shift_N2.device) + margin) * QUARTERS
-        after = (cells - position_N2[:, axis, None]) % (size * QUARTERS) + shift_N2[:, axis, None]
-        inside.append((after >= 0) & (after < size * QUARTERS))
-    return map_N4HW * (inside[0][:, None] & inside[1][:, :, None])[:, None], position_N2 - shift_N2
-
-
-def read_map(map_N4HW: Tensor, taps: list[Tensor], otherwise: Tensor) -> tuple[Tensor, Tensor]:
-    """The picture under the screen, and [N, 1, H, W] where the map knows it."""
-    seen = _resample(map_N4HW, *taps)
-    known = seen[:, 3:] > 0.6
-    picture = (seen[:, :3] / seen[:, 3:].clamp(min=0.6)).clamp(-1, 1)
-    return picture.where(known, otherwise), known.float()
-
-
-def write_map(
-    map_N4HW: Tensor, taps: list[Tensor], frame: Tensor, drawn_N1HW: Tensor, clear: Tensor
-) -> Tensor:
-    """Takes in what was drawn and what is new, where the view is `clear`. Behind a kept pixel, the
-    scenery stays.
-    """
-    columns, rows = (each.transpose(1, 2) for each in taps)
-    layers = torch.cat([frame, torch.ones_like(frame[:, :1]), drawn_N1HW.float()], dim=1)
-    new = _resample(layers * clear, columns, rows)
-    cover = new[:, 3:4]
-    fresh = (cover > 0.6) & ((new[:, 4:] > 0.3) | (map_N4HW[:, 3:] < 0.5))
-    return (new[:, :4] / cover.clamp(min=0.6)).where(fresh, map_N4HW)
-
-
-def shifted(frame_N3HW: Tensor, shift_N2: Tensor) -> Tensor:
-    """Each picture moved by its shift, with its border repeated into the gap."""
-    matrices = []
-    for axis, side in enumerate(frame_N3HW.shape[:1:-1]):
-        pixels = torch.arange(side, device=shift_N2.device) * QUARTERS
-        origins = (pixels - shift_N2[:, axis, None]).clamp(0, (side - 1) * QUARTERS)
-        taps = _lanczos(origins[..., None] - pixels)
-        matrices.append(taps / taps.sum(dim=-1, keepdim=True))
-    return _resample(frame_N3HW, *matrices).clamp(-1, 1)
-
-
-def map_taps(map_N4HW: Tensor, position_N2: Tensor, screen: Tensor) -> list[Tensor]:
-    """For columns and for rows, [N, screen, map]: how much of each map cell lies in each pixel."""
-    matrices = []
-    for axis, (side, size) in enumerate(
-        zip(screen.shape[:1:-1], map_N4HW.shape[:1:-1], strict=True)
-    ):
-        apart = torch.arange(1 - size, side, device=screen.device) * QUARTERS
-        around = size * QUARTERS
-        taps = _lanczos((apart + position_N2[:, axis, None] + around // 2) % around - around // 2)
-        pixels, cells = (torch.arange(n, device=screen.device) for n in (side, size))
-        matrices.append(taps[:, pixels[:, None] - cells + size - 1])
-    return matrices
-
-
-def _lanczos(quarters: Tensor) -> Tensor:
-    """The kernel of three lobes at these distances, exact at whole pixels."""
-    return _LANCZOS.to(quarters.device)[quarters.abs().clamp(max=3 * QUARTERS)]
-
-
-def _resample(picture: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
-    # Always in float32: bf16 cannot hold 256 shades, and moved pixels must come back exactly.
-    with torch.autocast("cuda" if picture.is_cuda else "cpu", enabled=False):
-        return rows[:, None] @ (picture.contiguous() @ columns[:, None].transpose(2, 3))
+def norm(x_NHWC: Tensor) -> Tensor:
+    return F.layer_norm(x_NHWC, [int(x_NHWC.shape[3])])

@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.dynamics import with_coordinates
+from models.layers import Residual, with_coordinates
 from models.storage import read_weights
-from models.tokenizer import Residual
 from utils.files import ASSETS
 from utils.frames import resize_frames
 from utils.pixels import to_floats

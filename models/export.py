@@ -11,47 +11,50 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.dynamics import State, step
 from models.policy import HIDDEN, SIDE, Policy
 from models.world import World
 from utils.errors import WorldletError
 
-STATE = tuple(name.partition("_")[0] for name in State._fields)
-INPUTS = (*STATE, "action", "noise")
-OUTPUTS = (*(f"next_{name}" for name in STATE), "picture", "reward", "end")
 _exporting = threading.Lock()  # the exporter keeps its settings in globals
 
 
 class FlatStep(nn.Module):
-    """`step`, from INPUTS to OUTPUTS. The picture is uint8 [N, H, W, 3]."""
+    """The step, from the state's parts, the action and the noise; to the next state's parts, the
+    picture as uint8 [N, H, W, 3], the reward and the end.
+    """
 
     def __init__(self, world: World) -> None:
         super().__init__()
         check_exportable(world)
-        self.dynamics, self.tokenizer = world.networks.dynamics, world.networks.tokenizer
+        self.networks, self._state = world.networks, type(_blank_state(world))
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         *parts, action, noise = inputs
-        state, frame, reward, end = step(
-            self.dynamics, self.tokenizer, State(*parts), action, noise
-        )
+        state, frame, reward, end = self.networks.step(self._state(*parts), action, noise)
         picture = ((frame + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
         return *state, picture, reward, end
 
 
 def check_exportable(world: World) -> None:
-    if world.format_version != 2:
+    if not world.exportable:
         raise WorldletError(
-            f"Only a world of format 2 can be exported, and {world.name} is none. To make one of a "
-            f"format-1 world: python cli.py train FOOTAGE --from WORLD --out NEW"
+            f"{world.name} is of format 1 or TinyWorlds', and cannot be exported. To make a world "
+            "that can from one of format 1: python cli.py train FOOTAGE --from WORLD --out NEW"
         )
+
+
+def state_names(state: Any) -> list[str]:
+    return [name.partition("_")[0] for name in state._fields]
+
+
+def _blank_state(world: World) -> Any:
+    context = np.zeros((world.context_length, *world.config.frame_shapes[0], 3), np.uint8)
+    return world.start(context, past_actions=[0] * (len(context) - 1)).state
 
 
 def example_inputs(world: World) -> tuple[Tensor, ...]:
     """Of one dream, at the world's first frame shape."""
-    height, width = world.config.frame_shapes[0]
-    context = np.zeros((world.context_length, height, width, 3), np.uint8)
-    state = world.start(context, past_actions=[0] * (len(context) - 1)).state
+    state = _blank_state(world)
     noise = world.networks.dynamics.noise(np.random.default_rng(0), state, 0)
     parts = (*state, torch.zeros(1, dtype=torch.int64), noise)
     return tuple(part.to(world.device).contiguous().clone() for part in parts)
@@ -63,7 +66,9 @@ def export_program(world: World) -> torch.export.ExportedProgram:
 
 
 def export_onnx(world: World) -> bytes:
-    return _to_onnx(FlatStep(world), example_inputs(world), INPUTS, OUTPUTS)
+    step, names = FlatStep(world), state_names(_blank_state(world))
+    outputs = *(f"next_{name}" for name in names), "picture", "reward", "end"
+    return _to_onnx(step, example_inputs(world), (*names, "action", "noise"), outputs)
 
 
 class _FlatPolicy(nn.Module):

@@ -28,7 +28,7 @@ class DreamVectorEnv(VectorEnv):
 
     def __init__(
         self,
-        world: WorldOrName = "paddles",
+        world: WorldOrName = "builtin:paddles",
         num_envs: int = 1,
         *,
         starts: np.ndarray | None = None,
@@ -100,7 +100,7 @@ class DreamEnv(gymnasium.Env):
 
     metadata: ClassVar[Info] = {"render_modes": ["rgb_array"], "render_fps": 15}  # type: ignore[misc]
 
-    def __init__(self, world: WorldOrName = "paddles", **options: Any) -> None:
+    def __init__(self, world: WorldOrName = "builtin:paddles", **options: Any) -> None:
         self._batch = batch = DreamVectorEnv(world, 1, **options)
         self.world, self.render_mode = batch.world, batch.render_mode
         self.metadata = self.metadata | {"render_fps": batch.metadata["render_fps"]}  # type: ignore[misc]

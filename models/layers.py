@@ -1,11 +1,34 @@
-"""What the small networks share: the reader of keys, the embedding, the policy, and format 1's."""
+"""Layers that several networks share."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.dynamics import with_coordinates
-from models.tokenizer import Residual, start_at_zero
+
+class Residual(nn.Module):
+    """Convolution, SiLU, 1×1 convolution. It starts as the identity."""
+
+    def __init__(self, width: int, kernel: int = 3) -> None:
+        super().__init__()
+        self.spread = nn.Conv2d(width, width, kernel, padding=kernel // 2)
+        self.mix = nn.Conv2d(width, width, 1)
+        start_at_zero(self.mix)
+
+    def forward(self, x_NCHW: Tensor) -> Tensor:
+        return x_NCHW + self.mix(F.silu(self.spread(x_NCHW)))
+
+
+def with_coordinates(maps: list[Tensor], extent: float = 1) -> Tensor:
+    """Joins feature maps along the channels, and adds two that tell each cell where it is."""
+    count, _, height, width = maps[0].shape
+    axes = [torch.linspace(-extent, extent, n, device=maps[0].device) for n in (height, width)]
+    places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(count, -1, -1, -1)
+    return torch.cat([*maps, places], dim=1).contiguous(memory_format=torch.channels_last)
+
+
+def start_at_zero(*layers: nn.Module) -> None:
+    for parameter in nn.ModuleList(layers).parameters():
+        nn.init.zeros_(parameter)
 
 
 def zeroed(layer: nn.Conv2d | nn.Linear) -> nn.Module:

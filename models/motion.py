@@ -10,14 +10,19 @@ from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from pydantic import Field
+from torch import Tensor
 
-from models.dynamics import QUARTERS, REACH
 from models.tokenizer import PATCH
 
+QUARTERS = 4  # shifts are counted in quarter pixels
+REACH = 12  # the largest shift of one step, in pixels
 SHIFTS = np.arange(-REACH * QUARTERS, REACH * QUARTERS + 1)
 VISIBLE = 8  # a smaller change of colour, of 255, may be compression noise
 _SPEEDS = np.array([0.5, 1, 1.5, 2, 3, 4, 6])  # in a lane, in pixels per step
+_LOBES = torch.arange(3 * QUARTERS + 1) / QUARTERS
+_LANCZOS = (4096 * _LOBES.sinc() * (_LOBES / 3).sinc()).round() / 4096
 
 
 def measure_motion(frames: np.ndarray) -> np.ndarray:
@@ -36,6 +41,28 @@ def heading(motions: np.ndarray) -> np.ndarray:
 def camera_shifts(motions: np.ndarray) -> np.ndarray:
     """[..., 2]: the motions that were the camera's, and zero for a sprite's."""
     return motions[..., :2] * motions[..., 2:]
+
+
+def shifted(frame_N3HW: Tensor, shift_N2: Tensor) -> Tensor:
+    """Each picture moved by its shift, with its border repeated into the gap."""
+    matrices = []
+    for axis, side in enumerate(frame_N3HW.shape[:1:-1]):
+        pixels = torch.arange(side, device=shift_N2.device) * QUARTERS
+        origins = (pixels - shift_N2[:, axis, None]).clamp(0, (side - 1) * QUARTERS)
+        taps = lanczos(origins[..., None] - pixels)
+        matrices.append(taps / taps.sum(dim=-1, keepdim=True))
+    return resample(frame_N3HW, *matrices).clamp(-1, 1)
+
+
+def lanczos(quarters: Tensor) -> Tensor:
+    """The kernel of three lobes at these distances, exact at whole pixels."""
+    return _LANCZOS.to(quarters.device)[quarters.abs().clamp(max=3 * QUARTERS)]
+
+
+def resample(picture: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
+    # Always in float32: bf16 cannot hold 256 shades, and moved pixels must come back exactly.
+    with torch.autocast("cuda" if picture.is_cuda else "cpu", enabled=False):
+        return rows[:, None] @ (picture.contiguous() @ columns[:, None].transpose(2, 3))
 
 
 def middle(frame: np.ndarray) -> np.ndarray:

@@ -16,24 +16,35 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch.overrides import TorchFunctionMode
 
-from models.config import WorldConfig
-from models.format1.config import Format1Config
-from models.format1.world import Format1World
-from models.tinyworlds import checkpoints
-from models.tinyworlds.world import FPS, TinyWorld, action_names
+from models.config import WorldConfig, check_spelling
+from models.readers.format1.config import Format1Config
+from models.readers.format1.world import Format1World
+from models.readers.format2 import runs
+from models.readers.format2.config import Format2Config
+from models.readers.format2.world import Format2World
+from models.readers.tinyworlds import checkpoints
+from models.readers.tinyworlds.world import FPS, TinyWorld, action_names
 from models.world import World
 from utils.errors import WorldletError, cause, quoted, whole_number
-from utils.files import ASSETS, replacing
+from utils.files import ASSETS, write_files
 from utils.hub import download_model, is_repo_name, list_model
+from utils.names import BUILT_IN_PREFIX, ambiguous
 
 CONFIG, WEIGHTS, CARD, SCORES = "config.json", "model.safetensors", "README.md", "scores.json"
 PICTURES = ("losses.svg", "reconstruction.png", "rollout.gif")  # a run leaves these beside the card
 SIZE_LIMITS = {CONFIG: 2**20, WEIGHTS: 200 * 2**20}
 Model = TypeVar("Model", bound=torch.nn.Module)
+_FORMATS: dict[int, tuple[type[WorldConfig], type[World]]] = {
+    1: (Format1Config, Format1World),
+    2: (Format2Config, Format2World),
+    3: (WorldConfig, World),
+}
+# What the checkpoints of a run that an earlier release left have learned.
+tokenizer_of_earlier_run, world_of_earlier_run = runs.tokenizer_config, runs.world_of
 
 SHIPPED = ASSETS / "worlds"
 GENERAL_WORLD = "base"
-GENERAL_START = "base-2"  # of format 2, so a world that is adapted from it keeps its dynamics
+GENERAL_START = "base-2"  # it has the better tokenizer
 TINYWORLDS_SONIC = "tinyworlds-sonic"
 TINYWORLDS_MODELS = "AlmondGod/tinyworlds-models"
 SONIC_FILES = (
@@ -56,21 +67,28 @@ def open_world(source: str | os.PathLike[str], device: torch.device) -> World:
 
 
 def write_world(folder: Path, world: World) -> None:
-    """Weights are stored as float16 if that loses nothing. The config comes last."""
+    """It takes the place of a world that is there, but of no other model."""
+    config = folder / CONFIG
+    if any(map(os.path.isfile, (config, folder / WEIGHTS))) and not (
+        config.is_file() and is_world_config(config.read_bytes())
+    ):
+        raise WorldletError(f"{folder} holds another model. Choose a new or empty folder.")
+    write_files(folder, stored_files(world))
+
+
+def stored_files(world: World) -> dict[str, bytes]:
+    """Weights are stored as float16 if that loses nothing."""
     weights = {name: w.cpu().contiguous() for name, w in world.networks.state_dict().items()}
     floats = {name: value for name, value in weights.items() if value.is_floating_point()}
     if all(value.half().float().equal(value) for value in floats.values()):
         weights |= {name: value.half() for name, value in floats.items()}
-    with replacing(folder / CONFIG) as config_file, replacing(folder / WEIGHTS) as weights_file:
-        weights_file.write_bytes(save(weights))
-        config_file.write_text(json.dumps(world.config.to_json(), indent=1) + "\n", "utf-8")
+    config = json.dumps(world.config.to_json(), indent=1) + "\n"
+    return {CONFIG: config.encode(), WEIGHTS: save(weights)}
 
 
-def write_weights(path: Path, model: torch.nn.Module) -> None:
+def weights_file(model: torch.nn.Module) -> bytes:
     """For the small models that belong to no world."""
-    weights = {name: value.cpu().contiguous().half() for name, value in model.state_dict().items()}
-    with replacing(path) as partial:
-        partial.write_bytes(save(weights))
+    return save({name: w.cpu().contiguous().half() for name, w in model.state_dict().items()})
 
 
 def read_weights(path: Path, build: Callable[[], Model]) -> Model:
@@ -93,7 +111,9 @@ def read_config(place: Path) -> WorldConfig:
                 f"it has format version {version}, and this worldlet reads up to "
                 f"{WorldConfig.format_version}. Upgrade worldlet."
             )
-        return (Format1Config if version == 1 else WorldConfig).from_json(data)
+        config = _FORMATS[version][0].from_json(data)
+        check_spelling(data, config.to_json())
+        return config
     except WorldletError as error:
         raise WorldletError(f"Cannot open the world {place.name}: {error}") from None
     except (ValueError, RecursionError) as error:
@@ -103,7 +123,7 @@ def read_config(place: Path) -> WorldConfig:
 def read_world(place: Path) -> World:
     """From a folder or a zip, on the CPU."""
     config = read_config(place)
-    kind = Format1World if config.format_version == 1 else World
+    kind = _FORMATS[config.format_version][1]
     try:
         weights = load(_read(place, WEIGHTS))
         # Shapes only: nothing is allocated until they are known to fit.
@@ -196,18 +216,39 @@ def is_tinyworlds(place: Path) -> bool:
 
 def looks_like_world(source: str) -> bool:
     path = Path(source).expanduser()
-    if source in (*named_worlds(), TINYWORLDS_SONIC) or path.suffix.lower() in (".zip", ".pth"):
-        return True
-    if any(os.path.exists(path / name) for name in (CONFIG, WEIGHTS)) or _is_repo(source):
+    known = source.removeprefix(BUILT_IN_PREFIX) in (*named_worlds(), TINYWORLDS_SONIC)
+    by_form = known or path.suffix.lower() in (".zip", ".pth") or _is_repo(source)
+    return by_form or _holds_world(path)
+
+
+def _holds_world(path: Path) -> bool:
+    if any(os.path.exists(path / name) for name in (CONFIG, WEIGHTS)):
         return True
     return os.path.exists(path) and is_tinyworlds(path)
 
 
+def is_world_config(data: bytes) -> bool:
+    """Whether this config.json is a worldlet world's, and not some other model's."""
+    try:
+        return {"format_version", "actions", "frame_shapes"} <= json.loads(data).keys()
+    except (ValueError, AttributeError, RecursionError):
+        return False
+
+
 def locate_world(source: str | os.PathLike[str]) -> tuple[str, Path]:
-    """A name to show, and the folder or file. A shipped name wins over a folder of that name."""
-    if isinstance(source, str) and "/" not in source and source in named_worlds():
-        return source, named_worlds()[source]
-    if source in (TINYWORLDS_SONIC, TINYWORLDS_MODELS):
+    """A name to show, and the folder or file.
+
+    `./name` is a folder, and `builtin:name` a world that is known by name. A bare name must not be
+    both.
+    """
+    name = source.removeprefix(BUILT_IN_PREFIX) if isinstance(source, str) else ""
+    if name and "/" not in name and name in (*named_worlds(), TINYWORLDS_SONIC):
+        own, known = Path(name), named_worlds().get(name)
+        if name == source and _holds_world(own) and not (known and own.samefile(known)):
+            raise ambiguous(name, "world")
+        if known:
+            return name, known
+    if name in (TINYWORLDS_SONIC, TINYWORLDS_MODELS):
         return TINYWORLDS_SONIC, download_model(TINYWORLDS_MODELS, SONIC_FILES) / "sonic"
     path = Path(source).expanduser()
     if str(source) and os.path.exists(path):

@@ -3,7 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,19 @@ import torch
 from torch import Tensor, nn
 
 from models.actions import Action, KeyReader, action_indices, assign_keys, nearest_code
-from models.config import WorldConfig, check_temperature
-from models.dynamics import DRAW, KEEP, Dynamics, State, advance, first_state, step
-from models.motion import camera_shifts, measure_motion
-from models.painter import FIRST_PASSES, normals_needed
+from models.config import Source, WorldConfig, check_temperature
+from models.dynamics import CELL, CODES, Dynamics, Prediction, State, by_pixel, painting, step
+from models.motion import measure_motion
 from models.tokenizer import PATCH, Tokenizer
+from utils import trace
 from utils.devices import autocast, choose_device
 from utils.errors import WorldletError, printable, whole_number
 from utils.frames import resize_frames
 from utils.pixels import to_bytes, to_floats
 
-ADDED = DRAW + 1  # beside KEEP, MOVE and DRAW: scenery that has just come into view
+KEPT, MOVED, DRAWN, CHANCE = range(4)  # where a pixel came from
+_NONE = np.zeros((0, trace.WIDTH), np.float32)
+_VISIBLE = 16 / 255  # a change of a value in [-1, 1]
 _PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}  # a CPU is fastest within its cache
 
 
@@ -30,15 +32,23 @@ class Networks(nn.Module):
     """All that a world's model.safetensors holds."""
 
     starts: Tensor
+    traces: Tensor  # of all the footage that it trained on, end to end
 
     def __init__(self, config: WorldConfig) -> None:
         super().__init__()
         actions, context = len(config.actions), config.dynamics.context
         self.tokenizer = Tokenizer(config.tokenizer)
-        self.dynamics = Dynamics(config.dynamics, self.tokenizer.fsq, actions)
+        self.dynamics = Dynamics(config.dynamics, config.tokenizer.digits, actions)
         self.key_reader = KeyReader(config.tokenizer.digits, actions) if not config.codes else None
         size = (config.starts, context, *config.frame_shapes[0], 3)
         self.register_buffer("starts", torch.zeros(size, dtype=torch.uint8))
+        traced = sum(source.trace_frames for source in config.trained_on)
+        self.register_buffer("traces", torch.zeros(traced, trace.WIDTH))
+
+    def step(
+        self, state: State, action_N: Tensor, noise: Tensor
+    ) -> tuple[State, Tensor, Tensor, Tensor]:
+        return step(self.dynamics, self.tokenizer, state, action_N, noise)
 
 
 class Dream:
@@ -74,10 +84,10 @@ class Dream:
     @torch.inference_mode()
     def replace(self, rows: np.ndarray, other: "Dream") -> None:
         """The dreams of `other` take the place of these rows of a batch."""
-        if self.world.format_version != WorldConfig.format_version:
-            raise WorldletError("Only in a world of format 2 can single rows begin anew.")
+        if not self.world.exportable:
+            raise WorldletError(f"In {self.world.name}, single rows cannot begin anew.")
         at = torch.from_numpy(np.arange(len(self))[rows]).to(self.world.device)
-        self.state = State(
+        self.state = type(self.state)(
             *(a.index_copy(0, at, b) for a, b in zip(self.state, other.state, strict=True))
         )
 
@@ -100,7 +110,8 @@ class Dream:
 
     @torch.inference_mode()
     def sources(self) -> np.ndarray | None:
-        """uint8 [H, W], or [N, H, W]: whether the last step kept, moved, drew or added each pixel.
+        """uint8 [H, W], or [N, H, W]: where each pixel of the last step came from, as an index
+        into the world's `source_names`.
 
         None before the first step, and for TinyWorlds' checkpoints.
         """
@@ -110,28 +121,44 @@ class Dream:
             sources = self._sources().byte().cpu().numpy()
         return sources if self._batched else sources[0]
 
+    @torch.inference_mode()
+    def flow(self) -> np.ndarray | None:
+        """float32 [H, W, 2], or [N, H, W, 2]: how far right and down the last step moved what each
+        pixel shows. None before the first step, and in a world of an earlier format.
+        """
+        with autocast(self.world.device):
+            flow = None if self._last is None else self._flow()
+        if flow is None:
+            return None
+        moves = -flow.movedim(1, 3).cpu().numpy()
+        return moves if self._batched else moves[0]
+
+    def _flow(self) -> Tensor | None:
+        made = self._prediction()
+        return by_pixel(made.flow_N2HW) * (1 - painting(made.paint_NHWC)[1]).clamp(0, 1)
+
     def _sources(self) -> Tensor:
+        made, last = self._prediction(), self._last[0].frames_NT3HW[:, -1]
+        changed = (self.state.frames_NT3HW[:, -1] - last).abs().amax(dim=1) > _VISIBLE
+        drawn = painting(made.paint_NHWC)[0].abs().amax(dim=1) > _VISIBLE
+        cells = (made.codes_NHW > 0).repeat_interleave(CELL, 1).repeat_interleave(CELL, 2)
+        swayed = (made.frame_N3HW - made.guess_N3HW).abs().amax(dim=1) > _VISIBLE
+        struck = swayed & cells[:, : last.shape[2], : last.shape[3]]
+        return torch.where(drawn, DRAWN, MOVED).masked_fill(struck, CHANCE) * changed
+
+    def _prediction(self) -> Prediction:
+        """The last step's, made again: it is seldom asked for."""
         networks, (before, action, noise) = self.world.networks, self._last
-        if not networks.dynamics.compositor:  # then a patch is kept if its token is
-            now, last = self.state.values_NTDHW[:, -1], before.values_NTDHW[:, -1]
-            changed = ((now - last).abs() > 1e-3).any(dim=1)
-            return (
-                torch.where(changed, DRAW, KEEP)
-                .repeat_interleave(PATCH, 1)
-                .repeat_interleave(PATCH, 2)
-            )
-        shift = self.state.shifts_NT2[:, -1]
-        made = advance(networks.dynamics, networks.tokenizer, before, action, shift, noise)[1]
-        assert made.sources_N3HW is not None and made.known_N1HW is not None
-        chosen = made.sources_N3HW.argmax(dim=1)
-        return chosen.masked_fill((chosen == DRAW) & (made.known_N1HW[:, 0] == 0), ADDED)
+        tokens = networks.tokenizer.encode(before.frames_NT3HW[:, -1])
+        return networks.dynamics(tokens, before, action, noise)
 
     def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
         networks = self.world.networks
         noise = networks.dynamics.noise(self._rng, self.state, temperature)
         self._last = self.state, action_N, noise.to(action_N.device)
-        self.state, pixels, reward, end = step(networks.dynamics, networks.tokenizer, *self._last)
-        self._rewards, self._ends = reward.cpu().numpy(), end.cpu().numpy()
+        self.state, pixels, reward, end = networks.step(*self._last)
+        self._rewards = reward.cpu().numpy() * bool(self.world.rewards)
+        self._ends = end.cpu().numpy()
         return pixels
 
 
@@ -143,6 +170,12 @@ class World:
     playable = True
     holds_out = True  # it never trained on the last tenth of its footage
     step_cost = 1.0  # of a step, roughly, in steps of a shipped world
+    exportable = True  # its step is a pure function of a state of tensors
+    source_names = ("kept", "moved", "drawn", "chance")
+    about_a_step = (
+        "The network moves the last frame's pixels along a flow, and draws what that leaves. "
+        "Chance marks where it also drew lots, as nothing on the screen told it what would come."
+    )
 
     def __init__(
         self, config: WorldConfig, networks: Networks | None = None, *, name: str = ""
@@ -190,14 +223,22 @@ class World:
         return self.config.dynamics.context
 
     @property
-    def reads_motion(self) -> bool:
-        """Measuring it is slow, and of no use where the camera is still and the keys are known."""
-        return self.config.dynamics.camera or self.config.codes is not None
+    def rewards(self) -> tuple[float, ...]:
+        """That a step can give. None in a general world, which cannot know a game's rewards."""
+        rewards = self.config.dynamics.rewards
+        return rewards if any(rewards) and not self.config.general else ()
 
     @property
-    def searches(self) -> bool:
-        """Whether `encode` searches for its tokens, as is worth the time if they are wide."""
-        return self.config.tokenizer.wide
+    def gumbel_planes(self) -> int:
+        """Of the step's noise, along its second axis."""
+        return CODES
+
+    def traces(self) -> Iterator[tuple[Source, np.ndarray]]:
+        """Each footage that it trained on, with its trace, which may be empty."""
+        start = 0
+        for source in self.config.trained_on:
+            part, start = slice(start, start + source.trace_frames), start + source.trace_frames
+            yield source, self.networks.traces[part].cpu().numpy() if source.trace_frames else _NONE
 
     @property
     def module(self) -> torch.nn.Module:
@@ -246,12 +287,13 @@ class World:
 
     def encode(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T, H / patch, W / patch]."""
-        tokenizer = self.networks.tokenizer
-        encoder = tokenizer.encode_by_search if self.searches else tokenizer.encode_carefully
-        return self.fsq.pack(self._digits(encoder, frames))
+        return self.fsq.pack(self._digits(self._best_encoder(), frames))
+
+    def _best_encoder(self) -> Callable[[Tensor], Tensor]:
+        return self.networks.tokenizer.encode
 
     def encode_digits(self, frames: np.ndarray) -> np.ndarray:
-        """uint8 [T, digits, H / patch, W / patch], in one try: as the dynamics sees them."""
+        """uint8 [T, digits, H / patch, W / patch], as the dynamics sees them."""
         return self._digits(self.networks.tokenizer.encode, frames)
 
     def _digits(self, encoder: Callable[[Tensor], Tensor], frames: np.ndarray) -> np.ndarray:
@@ -272,8 +314,6 @@ class World:
 
     def motions(self, frames: np.ndarray) -> np.ndarray:
         """int64 [T - 1, 3]: how the picture moved in each step; or the player, in its lane."""
-        if not self.reads_motion:
-            return np.zeros((len(frames) - 1, 3), np.int64)
         return self.config.lane.measure(frames) if self.config.lane else measure_motion(frames)
 
     def infer_actions(self, frames: np.ndarray) -> np.ndarray:
@@ -313,17 +353,7 @@ class World:
         return np.stack([dream.step(each, temperature=temperature) for each in steps.T], axis=-4)
 
     def _dream(self, clips: np.ndarray, actions: np.ndarray, seed: int, batched: bool) -> Dream:
-        dynamics, shifts = self.networks.dynamics, np.zeros((*actions.shape, 2), np.int64)
-        if dynamics.camera:
-            shifts = camera_shifts(np.stack([self.motions(clip) for clip in clips]))
-        values = self.fsq.values(self._tensor(self.encode_digits(clips)))
-        frames = to_floats(clips, self.device)
-        state = first_state(dynamics, values, self._tensor(actions), self._tensor(shifts), frames)
-        if dynamics.painter:
-            shape = FIRST_PASSES, len(clips), normals_needed(*values.shape[2:])
-            normal = self._tensor(np.random.default_rng([seed, 1]).standard_normal(shape, "f"))
-            with autocast(self.device):
-                state = state._replace(canvas_NCHW=dynamics.painter.begin(values[:, -1], normal))
+        state = State(to_floats(clips, self.device, contiguous=True), self._tensor(actions))
         return Dream(self, state, seed=seed, batched=batched)
 
     @torch.inference_mode()

@@ -162,7 +162,7 @@ class Said(NamedTuple):
     @property
     def refusal(self):
         """The one line of a mistake that the user can mend."""
-        progress = re.compile(r".*: \d+%|(tokenizer|actions|painter|dynamics), step .*|note: .*")
+        progress = re.compile(r".*: \d+%|(tokenizer|actions|dynamics), step .*|note: .*")
         lines = [line for line in self.err.splitlines() if line and not progress.fullmatch(line)]
         assert (self.code, self.out, len(lines)) == (2, "", 1), self
         return lines[0]

@@ -6,8 +6,9 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.rigs.app import ROOT
+from tests.rigs.worlds import random_world
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
@@ -29,8 +30,12 @@ BELOW = {
 def test_each_python_snippet_runs(cli, code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if "step.onnx" in code:
-        cli("export", "paddles", "--out", "site")
-    exec(code, {})
+        random_world().save("mine")
+        for world in ("paddles", "mine"):
+            assert cli("export", world, "--out", "site").code == 0
+            exec(code, {})
+    else:
+        exec(code, {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -69,6 +74,5 @@ def test_imports_run_one_way_and_only_the_ui_knows_gradio(folder):
 
 def test_only_the_storage_knows_the_older_kinds_of_world():
     sources = [path for folder in (*BELOW, "ui") for path in (ROOT / folder).rglob("*.py")]
-    for kind in ("format1", "tinyworlds"):
-        users = [path for path in sources if f"from models.{kind}" in path.read_text("utf-8")]
-        assert [path.name for path in users if path.parent.name != kind] == ["storage.py"]
+    users = [path for path in sources if "from models.readers" in path.read_text("utf-8")]
+    assert [path.name for path in users if "readers" not in path.parts] == ["storage.py"]

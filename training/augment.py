@@ -2,12 +2,6 @@
 
 import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-
-from models.dynamics import State
-from models.tokenizer import PATCH, Tokenizer
 
 SPOILS = ("blurred", "noisy", "emptied")
 
@@ -21,38 +15,6 @@ def spoil(frame: np.ndarray, how: str, amount: float, rng: np.random.Generator) 
     field = cv2.resize(rng.random((4, 4)), frame.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     gone = field <= np.quantile(field, amount)
     return np.where(gone[..., None], np.median(frame, axis=(0, 1)).astype(np.uint8), frame)
-
-
-def graft(state: State, chosen_N: Tensor, uniform_N4: Tensor) -> State:
-    """Swaps a small part of the chosen contexts for the same part of another.
-
-    That is how a long dream goes wrong: half a paddle, a second player. The targets stay whole,
-    so the dynamics learns to mend it.
-    """
-    values, frame, lines = state.values_NTDHW, state.frame_N3HW, []
-    for side, (place, reach) in zip(values.shape[-2:], uniform_N4.T.view(2, 2, -1, 1), strict=True):
-        cells = torch.arange(side, device=values.device) + 0.5
-        lines.append((cells - place * side).abs() < 0.5 + 1.5 * reach)
-    box = (lines[0][:, :, None] & lines[1][:, None] & chosen_N[:, None, None])[:, None]
-    if frame.shape[-1] > 1:
-        pixels = box.repeat_interleave(PATCH, dim=2).repeat_interleave(PATCH, dim=3)
-        frame = frame.roll(1, 0).where(pixels, frame)
-    return state._replace(
-        values_NTDHW=values.roll(1, 0).where(box[:, None], values), frame_N3HW=frame
-    )
-
-
-def wipe_overlay(state: State, chosen_N: Tensor, clear: Tensor, tokenizer: Tokenizer) -> State:
-    """Puts the scenery from beside it over the player and the HUD, in the chosen contexts.
-
-    They are in the same place in every clip, so no graft ever takes them away.
-    """
-    wiped = chosen_N[:, None, None, None] & (clear == 0)
-    frame = state.frame_N3HW.roll(2 * PATCH, 3).where(wiped, state.frame_N3HW)
-    with torch.no_grad():
-        tokens = F.max_pool2d(wiped.float(), PATCH)[:, None] > 0
-        values = tokenizer.encode(frame)[:, None].where(tokens, state.values_NTDHW)
-    return state._replace(values_NTDHW=values, frame_N3HW=frame)
 
 
 def press_in_vain(actions: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

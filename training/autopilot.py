@@ -78,7 +78,7 @@ def ppo_stage(
             for _ in range(settings.epochs):
                 yield from minibatches(steps, hidden, settings.minibatches, rng)
 
-    def loss(batch: Batch, _: np.random.Generator) -> Losses:
+    def loss(batch: Batch, *_: object) -> Losses:
         hidden = batch.pop("hidden")
         steps = {name: split_dim(flat, 0, -1, len(hidden)) for name, flat in batch.items()}
         with torch.autocast("cpu", enabled=False):  # the ratio must be 1 where nothing changed
@@ -94,7 +94,7 @@ def ppo_stage(
         total = total - torch.minimum(ratio * gain, clipped * gain).mean()
         return total, {"reward": 100 * steps["rewards"].mean(), "entropy": entropy}
 
-    return Stage("autopilot", policy, [], loss, batches, ahead=False, lr=0.005)
+    return Stage("autopilot", policy, loss, batches, ahead=False, lr=0.005, soap=False)
 
 
 def _play(

@@ -54,15 +54,7 @@ def load_checkpoint(
     own_state: nn.Module,
     rank: int,
 ) -> Progress:
-    try:
-        tensors = load(data)
-        if not tensors.pop("crc32").equal(_checksum(tensors)):
-            raise ValueError("its checksum is wrong")
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise WorldletError(
-            f"The checkpoint {path} is damaged: {cause(error)}. Train again into an empty folder."
-        ) from error
-    progress = Progress(**json.loads(tensors.pop("progress").numpy().tobytes()))
+    tensors, progress = _read(data, path)
     parts = {tuple(name.split("/")): value for name, value in tensors.items()}
     for module, prefix in ((model, "model"), (own_state, f"rank{rank}")):
         module.load_state_dict({key[1]: value for key, value in parts.items() if key[0] == prefix})
@@ -79,6 +71,24 @@ def load_checkpoint(
                 state.setdefault(int(key[1]), {})[key[2]] = laid_out
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
     return progress
+
+
+def read_model(path: Path) -> tuple[dict[str, Tensor], Progress]:
+    tensors, progress = _read(path.read_bytes(), path)
+    own = {name: value for name, value in tensors.items() if name.startswith("model/")}
+    return {name.removeprefix("model/"): value for name, value in own.items()}, progress
+
+
+def _read(data: bytes, path: Path) -> tuple[dict[str, Tensor], Progress]:
+    try:
+        tensors = load(data)
+        if not tensors.pop("crc32").equal(_checksum(tensors)):
+            raise ValueError("its checksum is wrong")
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise WorldletError(
+            f"The checkpoint {path} is damaged: {cause(error)}. Train again into an empty folder."
+        ) from error
+    return tensors, Progress(**json.loads(tensors.pop("progress").numpy().tobytes()))
 
 
 def weights_checksum(model: nn.Module) -> int:

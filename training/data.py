@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from datasets.catalog import DEFAULT_FPS
-from datasets.footage import Footage, stride_for, totals_between
+from datasets.footage import Footage, keys_between, stride_for, totals_between
 from datasets.simulators.gym import PREFIX
 from evaluation.heldout import knows_game
 from models.actions import Code, general_codes, nearest_code
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
-from models.dynamics import MOST_REWARDS, DynamicsConfig, State, first_state
-from models.motion import VISIBLE, Lane, camera_shifts, measure_motion
+from models.dynamics import MOST_REWARDS, DynamicsConfig
+from models.motion import VISIBLE, Lane, measure_motion
 from models.tokenizer import PATCH
 from models.world import World
 from training.actions import camera_moves, find_lane, learn_codes
@@ -25,12 +25,10 @@ from training.augment import press_in_vain
 from training.settings import Settings
 from utils.errors import WorldletError
 from utils.frames import resize_frames
-from utils.pixels import to_floats
 
 LONGEST_PIECE = 128  # frames; longer shots are taken in pieces
 _FEWEST_STEPS = 3  # after the context, in a piece
 _SHOTS_TO_FIND_A_LANE = 8
-_BRIEF = 2  # minutes
 
 Piece = tuple[int, range]  # a footage's number, and frames of one shot, a stride apart
 
@@ -46,7 +44,6 @@ class TrainingSet:
     labels: bool = True  # whether recorded keys are used
     codes: dict[str, Code] = field(default_factory=dict)  # the actions where they are not
     lane: Lane | None = None
-    camera: bool = False  # whether it moves
     seed: int = 0
 
     def has_keys(self, source: int) -> bool:
@@ -121,36 +118,35 @@ def gather(footages: Sequence[Footage], settings: Settings, start: World | None)
     for source in range(len(footages)):
         _check(data, source)
     if settings.general:
-        return dataclasses.replace(data, codes=general_codes(), camera=True)
+        return dataclasses.replace(data, codes=general_codes())
     if start and start.config.codes and not start.config.general:
         known = all(knows_game(start, footage) for footage in footages)
         if known and not all(map(data.has_keys, range(len(footages)))):  # keys keep their meaning
             codes = dict(zip(start.actions, start.config.codes, strict=True))
             data = dataclasses.replace(data, codes=codes, lane=start.config.lane)
-    # A brief run has no time to teach a camera other actions than those that it knows.
-    general = start is not None and start.format_version == 2 and start.config.general
-    brief = (settings.minutes or np.inf) <= _BRIEF
-    data = study_motion(data, settings.steps_to_study, keep_speeds=general and brief)
+    if not (data.codes or all(map(data.has_keys, range(len(footages))))):
+        data = find_actions(data, settings.steps_to_study)
     if len(data.codes) == 1:
         warnings.warn("Nothing in the footage moves one way, so no key will steer.", stacklevel=2)
     return data
 
 
-def study_motion(data: TrainingSet, steps: int, *, keep_speeds: bool = False) -> TrainingSet:
-    """With what about `steps` steps tell: whether the camera moves, and any missing actions."""
+def sample_shots(data: TrainingSet, steps: int) -> list[np.ndarray]:
+    """A fair sample of the training footage, of about so many steps."""
     shots: list[np.ndarray] = []
     for source, piece in data.pieces():
         if sum(map(len, shots)) >= steps:
             break
         footage = data.footages[source]
         shots.append(resize_frames(footage[np.array(piece)], *frame_shape(footage)))
+    return shots
+
+
+def find_actions(data: TrainingSet, steps: int) -> TrainingSet:
+    """With the actions that the motions in about `steps` steps stand for."""
+    shots = sample_shots(data, steps)
     motions = [measure_motion(shot) for shot in shots]
-    data = dataclasses.replace(data, camera=not data.lane and camera_moves(shots, motions))
-    if data.codes or all(map(data.has_keys, range(len(data.footages)))):
-        return data
-    if keep_speeds and data.camera:
-        return dataclasses.replace(data, codes=general_codes(np.concatenate(motions)))
-    one_still_game = len(data.footages) == 1 and not data.camera
+    one_still_game = len(data.footages) == 1 and not camera_moves(shots, motions)
     lane = find_lane(shots[:_SHOTS_TO_FIND_A_LANE]) if one_still_game else None
     codes = learn_codes(np.concatenate(list(map(lane.measure, shots)) if lane else motions))
     return dataclasses.replace(data, codes=codes, lane=lane)
@@ -188,54 +184,44 @@ def _check(data: TrainingSet, source: int) -> None:
         )
 
 
-# The same, encoded
+# The same, as tensors
 
 
 class Transitions(NamedTuple):
     """Pieces of one frame shape, end to end. Entry t is frame t, and the step that led into it."""
 
-    digits: Tensor  # uint8 [F, digits, H / patch, W / patch]
-    frames: Tensor  # uint8 [F, H, W, 3]; one pixel each if the world keeps none
+    frames: Tensor  # uint8 [F, H, W, 3]
     actions: Tensor
-    motions: Tensor  # [F, 3], as measured
-    shifts: Tensor  # [F, 2], of the camera
     rewards: Tensor  # indices into the config's rewards
     ends: Tensor  # if so, the frame is only a stand-in
     weights: Tensor  # how often to draw the step; 0 within a piece's first context
     origins: Tensor  # [F, 2]: which footage, and which of its frames
 
-    def state_before(self, at_N: Tensor, world: World) -> State:
-        """The real context of these steps."""
-        config = world.config.dynamics
-        window = at_N[:, None] + torch.arange(-config.context, 0, device=at_N.device)
-        values, shifts = world.fsq.values(self.digits[window]), self.shifts[window[:, 1:]]
-        seen = window if config.hindsight else window[:, -1:]  # nothing else reads older pixels
-        frames = to_floats(self.frames[seen], contiguous=True)
-        actions = self.actions[window[:, 1:]]
-        return first_state(world.networks.dynamics, values, actions, shifts, frames)
+    def context(self, at_N: Tensor, length: int) -> tuple[Tensor, Tensor]:
+        """The real frames before these steps, and the actions between those."""
+        window = at_N[:, None] + torch.arange(-length, 0, device=at_N.device)
+        return self.frames[window], self.actions[window[:, 1:]]
 
 
-def encode(world: World, data: TrainingSet, source: int, piece: range) -> Transitions:
+def load(world: World, data: TrainingSet, source: int, piece: range) -> Transitions:
     footage, config = data.footages[source], world.config.dynamics
     rewards, ends = data.outcomes(source, piece)
     indices = np.array(piece)[np.arange(len(ends) + 1).clip(max=len(piece) - 1)]
     frames = world.fit(footage[indices])
-    motions = world.motions(frames)
     if footage.actions is not None and data.has_keys(source):
-        names, chosen = footage.action_names, footage.actions[indices[:-1]]
+        names, chosen = footage.action_names, keys_between(footage.actions, indices)
     else:
-        names, chosen = tuple(data.codes), nearest_code(motions, tuple(data.codes.values()))
+        names, codes = tuple(data.codes), tuple(data.codes.values())
+        chosen = nearest_code(world.motions(frames), codes)
         if data.lane:
             rng = np.random.default_rng([data.seed, source, piece.start, 5])
             chosen = press_in_vain(chosen, len(names), rng)
     classes = np.abs(rewards[:, None] - config.rewards).argmin(axis=1)
     weights = (np.arange(1, len(frames)) >= config.context).astype(np.float32)
     actions = np.array([world.actions.index(name) for name in names])[chosen]
-    columns = actions, motions, camera_shifts(motions) * config.camera, classes, ends, weights
-    steps = (np.insert(each, 0, 0, axis=0) for each in columns)
+    steps = (np.insert(each, 0, 0, axis=0) for each in (actions, classes, ends, weights))
     origins = np.c_[np.full(len(indices), source), indices]
-    kept = frames if config.compositor else frames[:, :1, :1].copy()
-    return Transitions(*map(torch.from_numpy, (world.encode_digits(frames), kept, *steps, origins)))
+    return Transitions(*map(torch.from_numpy, (frames, *steps, origins)))
 
 
 def join(pieces: list[Transitions], data: TrainingSet, device: torch.device) -> list[Transitions]:
@@ -246,18 +232,18 @@ def join(pieces: list[Transitions], data: TrainingSet, device: torch.device) -> 
     totals = np.bincount(sources, [piece.weights.sum() for piece in pieces])
     for source, piece in zip(sources, pieces, strict=True):
         piece.weights.mul_(data.ratios[source] / totals[source])
-    shapes = dict.fromkeys(piece.digits.shape[2:] for piece in pieces)
-    groups = [[piece for piece in pieces if piece.digits.shape[2:] == shape] for shape in shapes]
+    shapes = dict.fromkeys(piece.frames.shape[1:] for piece in pieces)
+    groups = [[piece for piece in pieces if piece.frames.shape[1:] == shape] for shape in shapes]
     pieces.clear()
     return [_joined(group, device) for group in groups]
 
 
 def _joined(pieces: list[Transitions], device: torch.device) -> Transitions:
-    stop = sum(len(piece.digits) for piece in pieces)
+    stop = sum(len(piece.frames) for piece in pieces)
     whole = [torch.empty(stop, *p.shape[1:], dtype=p.dtype, device=device) for p in pieces[0]]
     while pieces:
         piece = pieces.pop()
-        start = stop - len(piece.digits)
+        start = stop - len(piece.frames)
         for joined, part in zip(whole, piece, strict=True):
             joined[start:stop] = part.to(device)
         stop = start

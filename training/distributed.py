@@ -38,10 +38,11 @@ class Distributed:
         *figures, stops = votes.tolist()
         return figures, stops > 0
 
-    def assert_equal(self, figure: float) -> None:
-        """Ranks whose weights have drifted apart have trained something else than was asked."""
-        if self.share(figure) != figure:
-            raise RuntimeError(f"Rank {self.rank} ended with other weights than rank 0.")
+    def take_the_leaders(self, model: torch.nn.Module) -> None:
+        """Unlike machines round unlike, so equal gradients do not keep their weights equal."""
+        for weight in model.parameters() if self.size > 1 else ():
+            dist.broadcast(shared := weight.detach().contiguous(), 0)
+            weight.data.copy_(shared)
 
     def share(self, leaders_value: Value) -> Value:
         """Other machines need no common disk to read what the leader has."""

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from datasets.footage import Footage
 from datasets.pairs import FramePairs
 from models.embedding import DIMENSIONS, FEATURES, SIDE, Embedding
-from models.tokenizer import hidden_weights
 from training.augment import SPOILS, spoil
 from training.loop import Batch, Losses, Stage
 from utils.axes import remove_dim, split_dim
@@ -130,7 +129,7 @@ def embedding_stage(
             spoiled = [spoil(frame, rng.choice(SPOILS), rng.uniform(0.3, 1), rng) for frame in some]
             yield {"clips": torch.from_numpy(clips), "spoiled": torch.from_numpy(np.stack(spoiled))}
 
-    def loss(batch: Batch, rng: np.random.Generator) -> Losses:
+    def loss(batch: Batch, rng: np.random.Generator, _: float) -> Losses:
         return model.loss(to_floats(batch["clips"]), to_floats(batch["spoiled"]), rng)
 
-    return Stage("embedding", model, hidden_weights(embedding), loss, batches)
+    return Stage("embedding", model, loss, batches)

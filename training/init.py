@@ -5,36 +5,29 @@ import warnings
 
 import numpy as np
 import torch
-from torch import nn
 
+from datasets.footage import Footage
 from models.actions import code_space
 from models.config import Source, WorldConfig
-from models.dynamics import DynamicsConfig
 from models.tokenizer import TokenizerConfig
 from models.world import World
 from training.data import TrainingSet, frame_shape
-from training.settings import GENERAL_TOKENIZER, SIZES, Settings
-from utils.errors import WorldletError
-from utils.frames import psnr, resize_frames
+from training.settings import SIZES, Settings
+from utils import trace
+from utils.frames import resize_frames
 
 STARTS = 6
 _OFTEN = 100  # episodes that ended, for a world to have learned how one begins
 _GENERAL_SHAPES = ((64, 64), (128, 128))
-_LOSSLESS = 42  # dB. Tokens as good as this leave nothing for kept pixels to refine.
 
 
-def first_world(
-    data: TrainingSet,
-    settings: Settings,
-    start: World | None,
-    name: str,
-    *,
-    local_tokens: bool = True,
-) -> World:
-    """Of a format-1 start, only the tokenizer and the meaning of the actions apply."""
-    footages, tokenizer = data.footages, _tokenizer(data, settings, start, local_tokens)
+def first_world(data: TrainingSet, settings: Settings, start: World | None, name: str) -> World:
+    """Of a start in an earlier format, only the tokenizer and the meaning of the actions apply."""
+    footages, size = data.footages, SIZES[settings.model or "small"]
     keys = [footage.action_names for n, footage in enumerate(footages) if data.has_keys(n)]
-    sources = [Source(f.name, f.facts.game, f.facts.fingerprint) for f in footages]
+    traces = dict(map(_traced, footages)) | dict(start.traces() if start else ())
+    alike = start if start and start.format_version == WorldConfig.format_version else None
+    rewards, ends = ((0.0,), False) if settings.general else data.possible_outcomes()
     config = WorldConfig(
         actions=tuple(dict.fromkeys(name for names in (*keys, data.codes) for name in names)),
         codes=None if keys else tuple(data.codes.values()),
@@ -46,99 +39,57 @@ def first_world(
             if settings.general
             else tuple(dict.fromkeys(map(frame_shape, footages)))
         ),
-        temperature=WorldConfig.temperature
-        if settings.temperature is None
-        else settings.temperature,
-        tokenizer=tokenizer,
-        dynamics=_dynamics(data, settings, start, tokenizer.texture),
+        temperature=alike.config.temperature if alike else WorldConfig.temperature,
+        tokenizer=start.config.tokenizer if start else size.tokenizer,
+        dynamics=dataclasses.replace(
+            alike.config.dynamics if alike and not settings.model else size.dynamics,
+            context=data.context,
+            rewards=rewards,
+            ends=ends,
+        ),
         starts=STARTS,
-        trained_on=tuple(dict.fromkeys([*sources, *(start.config.trained_on if start else ())])),
+        trained_on=tuple(traces),
     )
     # What could not be read back is refused now, and not after the training.
     world = seeded_world(WorldConfig.from_json(config.to_json()), settings.seed, name)
+    world.networks.traces.copy_(torch.from_numpy(np.concatenate([*traces.values()])))
     if start:
         inherit(world, start)
     keep_starts(world, data)
     return world
 
 
-def _tokenizer(
-    data: TrainingSet, settings: Settings, start: World | None, local_tokens: bool
-) -> TokenizerConfig:
-    config = SIZES[settings.model or "small"].tokenizer
-    if start:
-        config = start.config.tokenizer
-    elif settings.general:
-        config = GENERAL_TOKENIZER
-    elif local_tokens and (settings.painter or not data.camera):  # they stay put
-        config = dataclasses.replace(config, encoder_kernel=1)
-    return dataclasses.replace(config, texture=config.texture or settings.texture)
-
-
-def _dynamics(
-    data: TrainingSet, settings: Settings, start: World | None, texture: bool
-) -> DynamicsConfig:
-    size = SIZES[settings.model or "small"]
-    config = size.dynamics
-    if settings.painter:  # then it has less to learn, and the step no time to spare
-        config = dataclasses.replace(config, blocks=config.blocks // 2)
-    if start and start.format_version == WorldConfig.format_version and not settings.model:
-        config = start.config.dynamics
-    painter = config.painter or (size.painter if settings.painter else None)
-    painter = painter if data.camera else None
-    if settings.painter and not data.camera:
-        raise WorldletError("The camera of this footage never moves, so it needs no --painter.")
-    if painter and texture:
-        raise WorldletError(
-            "A world can have a painter or --texture, not both; --from keeps what its start has."
-        )
-    rewards, ends = data.possible_outcomes()
-    # A made-up grain matches no real one pixel for pixel, and a compositor would dither between
-    # the two. So every frame is drawn whole, and there are no pixels for a camera to move.
-    return dataclasses.replace(
-        config,
-        context=data.context,
-        futures=settings.futures or config.futures,
-        camera=data.camera and not texture,
-        compositor=not texture,
-        hindsight=(config.hindsight or settings.general) and not texture,
-        painter=painter,
-        rewards=rewards,
-        ends=ends and not settings.general,  # it cannot know what ends a game that it never saw
-    )
+def with_tokenizer(
+    world: World, config: TokenizerConfig, weights: dict[str, torch.Tensor]
+) -> World:
+    """An untrained world like this one, but for a trained tokenizer."""
+    described = dataclasses.replace(world.config, tokenizer=config).to_json()
+    other = seeded_world(WorldConfig.from_json(described), 0, world.name)
+    other.networks.load_state_dict(dict(world.networks.named_buffers()), strict=False)
+    other.networks.tokenizer.load_state_dict(weights)
+    return other
 
 
 def keep_starts(world: World, data: TrainingSet) -> None:
-    """Fills the clips that a world on the CPU starts from."""
+    """Fills the clips that a world on the CPU starts from: from the first footage's training part,
+    and at the start of a game if it has many.
+    """
     count, length, height, width, _ = world.starts.shape
+    footage, stride = data.footages[0], data.strides[0]
+    places = footage.clip_starts(footage.training, (length - 1) * stride + 1, moving=True)
+    if footage.ends is not None:
+        firsts = np.intersect1d(places, np.flatnonzero(footage.ends) + 1)
+        places = firsts if len(firsts) >= _OFTEN else places
     if count:
-        world.starts[:] = resize_frames(_clips(data, count, length, openings=True), height, width)
+        chosen = np.random.default_rng([data.seed, 3]).choice(places, count)
+        clips = footage[chosen[:, None] + np.arange(length) * stride]
+        world.starts[:] = resize_frames(clips, height, width)
 
 
 def seeded_world(config: WorldConfig, seed: int, name: str = "") -> World:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return World(config, name=name)
-
-
-def needs_compositor(world: World, data: TrainingSet) -> bool:
-    """Asked once the tokenizer is trained. Without one, every frame is drawn whole from digits,
-    which leaves no stale pixel behind, and trains faster.
-    """
-    config = world.config.dynamics
-    if config.camera or not config.compositor:
-        return config.compositor
-    frames = world.fit(_clips(data, 64, 1))
-    return psnr(world.decode(world.encode(frames)), frames) < _LOSSLESS
-
-
-def drop_compositor(world: World) -> None:
-    dynamics = world.networks.dynamics
-    dynamics.compositor, dynamics.config = (
-        None,
-        dataclasses.replace(dynamics.config, compositor=False, hindsight=False),
-    )
-    world.config = dataclasses.replace(world.config, dynamics=dynamics.config)
 
 
 def inherit(world: World, start: World) -> None:
@@ -149,23 +100,20 @@ def inherit(world: World, start: World) -> None:
         new.key_reader.load_state_dict(old.key_reader.state_dict())
     if start.format_version != world.format_version:
         return
-    if _sizes(start.config.dynamics) != _sizes(world.config.dynamics):
+    ours, theirs = world.config.dynamics, start.config.dynamics
+    if dataclasses.replace(theirs, rewards=ours.rewards, ends=ours.ends) != ours:
         warnings.warn(f"{start.name} has other sizes, so its dynamics is not kept.", stacklevel=2)
         return
-    likest, parts = _likest_actions(world.config, start.config), dict(old.dynamics.named_modules())
-    same_rewards = start.config.dynamics.rewards == world.config.dynamics.rewards
-    same_futures = start.config.dynamics.futures == world.config.dynamics.futures
-    same_clues = start.config.dynamics.hindsight == world.config.dynamics.hindsight
-    for name, module in new.dynamics.named_modules():
-        if name not in parts or (module is new.dynamics.outcome[-1] and not same_rewards):
-            continue
-        if name.startswith("futures") and not same_futures:
-            continue
-        if name == "compositor.from_clues" and not same_clues:
-            continue
-        for kind, weight in module.named_parameters(recurse=False):
-            known = getattr(parts[name], kind).detach()
-            weight.data.copy_(known[likest] if isinstance(module, nn.Embedding) else known)
+    weights = old.dynamics.state_dict()
+    by_action = weights["from_actions.weight"].unflatten(1, (ours.context, -1))
+    likest = _likest_actions(world.config, start.config)
+    weights["from_actions.weight"] = by_action[..., likest].flatten(1)
+    for name in ("reward.head.weight", "reward.head.bias"):
+        known, weights[name] = weights[name], new.dynamics.state_dict()[name].clone()
+        for number, reward in enumerate(ours.rewards):
+            if reward in theirs.rewards[1:]:
+                weights[name][number] = known[theirs.rewards.index(reward)]
+    new.dynamics.load_state_dict(weights)
 
 
 def _likest_actions(new: WorldConfig, old: WorldConfig) -> list[int]:
@@ -176,16 +124,9 @@ def _likest_actions(new: WorldConfig, old: WorldConfig) -> list[int]:
     return [old.actions.index(name) if name in old.actions else 0 for name in new.actions]
 
 
-def _sizes(config: DynamicsConfig) -> tuple[int, ...]:
-    return config.context, config.width, config.coarse_width, config.blocks
-
-
-def _clips(data: TrainingSet, count: int, length: int, *, openings: bool = False) -> np.ndarray:
-    """From the training part of the first footage; `openings` begin a new game, if it has many."""
-    footage, stride = data.footages[0], data.strides[0]
-    places = footage.clip_starts(footage.training, (length - 1) * stride + 1, moving=True)
-    if openings and footage.ends is not None:
-        firsts = np.intersect1d(places, np.flatnonzero(footage.ends) + 1)
-        places = firsts if len(firsts) >= _OFTEN else places
-    chosen = np.random.default_rng([data.seed, 3]).choice(places, count)
-    return footage[chosen[:, None] + np.arange(length) * stride]
+def _traced(footage: Footage) -> tuple[Source, np.ndarray]:
+    apart = -(-len(footage.training) // trace.MOST_FRAMES)
+    found = trace.trace_of(footage[index] for index in footage.training[::apart])
+    facts = footage.facts
+    source = Source(footage.name, facts.game, facts.fingerprint, len(found), apart / footage.fps)
+    return source, found.astype(np.float16).astype(np.float32)

@@ -1,14 +1,13 @@
 """The one training loop. A stage computes its own loss; the loop does everything else.
 
 Step n's batch and noise depend only on the seed, n and the rank, so a resumed run repeats exactly.
-The loop waits for the device only when it saves.
+The loop waits for the device only when it saves, and when SOAP renews its basis.
 """
 
 import itertools
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +20,7 @@ from torch.nn.parallel import DistributedDataParallel
 from training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from training.distributed import Distributed
 from training.settings import LR
+from training.soap import Soap
 from utils.devices import autocast, without_denormals
 from utils.errors import WorldletError
 from utils.progress import Report, silent
@@ -30,6 +30,7 @@ Losses = tuple[Tensor, dict[str, Tensor]]  # the loss, and figures to log
 
 WARM_UP_STEPS = 30
 SAVE_EVERY_SECONDS = 10
+_SOAP_SHARE, _ADAM_SHARE = 0.3, 0.2  # of the learning rate
 _MOST_LOGS = 500
 
 
@@ -39,14 +40,13 @@ class Stage:
 
     name: str
     model: nn.Module
-    hidden_weights: Sequence[
-        Tensor
-    ]  # for Muon; AdamW has the inputs, outputs and all that is small
-    loss: Callable[[Batch, np.random.Generator], Losses]
+    # Its third argument is the share of the budget that is spent.
+    loss: Callable[[Batch, np.random.Generator, float], Losses]
     # From the n-th on. None if the loss draws its own, from data on the device.
     batches: Callable[[int], Iterator[Batch]] | None = None
     ahead: bool = True  # batches may be made during the step before; not if the model makes them
     lr: float = LR
+    soap: bool = True  # or else AdamW alone
     state: nn.Module = field(default_factory=nn.Module)  # each rank's own, saved with the weights
 
 
@@ -104,6 +104,7 @@ def fit(
         progress.done = spent >= 1
         report(f"Training the {stage.name}", spent)
         if progress.done or stop or due:
+            ranks.take_the_leaders(stage.model)
             _check_finite(stage, progress)
             _write_history(progress, logs)
             states = ranks.gather({name: t.cpu() for name, t in stage.state.state_dict().items()})
@@ -123,12 +124,12 @@ def fit(
         rng = np.random.default_rng([seed, progress.step, ranks.rank, 1])
         with without_denormals():
             with autocast(ranks.device, training=True):
-                loss, figures = objective(batch, rng)
+                loss, figures = objective(batch, rng, spent)
             stage.model.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0)
-            # Warm up, hold, then decay to nothing over the second half.
-            scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 2 * (1 - spent))
+            # Warm up, hold, then decay to nothing over the last two thirds.
+            scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - spent))
             for optimizer in optimizers:
                 optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * scale
                 optimizer.step()
@@ -143,56 +144,23 @@ class _Objective(nn.Module):
         super().__init__()
         self.model, self._loss = stage.model, stage.loss
 
-    def forward(self, batch: Batch, rng: np.random.Generator) -> Losses:
-        loss, logs = self._loss(batch, rng)
+    def forward(self, batch: Batch, rng: np.random.Generator, spent: float) -> Losses:
+        loss, logs = self._loss(batch, rng, spent)
         return loss, {name: value.detach() for name, value in logs.items()}
 
 
 def _optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
-    hidden = set(stage.hidden_weights)
-    rest = [w for w in stage.model.parameters() if w.requires_grad and w not in hidden]
-    adam = torch.optim.AdamW(rest, stage.lr / 5, (0.9, 0.99), weight_decay=0, fused=True)
-    return [Muon(stage.hidden_weights, stage.lr, weight_decay=0.01), adam] if hidden else [adam]
-
-
-class Muon(torch.optim.Optimizer):
-    """Momentum whose every update is made nearly orthogonal, so all directions learn alike.
-
-    torch's own refuses convolutions, is missing from 2.8, and iterates in bf16, which is many
-    times slower on a CPU with only AVX2.
-    """
-
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
-        super().__init__(parameters, {"lr": lr, "momentum": 0.95, "weight_decay": weight_decay})
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        (group,), by_shape = self.param_groups, defaultdict(list)
-        for weight in group["params"]:
-            gradient = weight.grad.flatten(1)
-            if not self.state[weight]:
-                self.state[weight]["velocity"] = torch.zeros_like(gradient)
-            velocity = self.state[weight]["velocity"].lerp_(gradient, 1 - group["momentum"])
-            by_shape[gradient.shape].append((weight, gradient.lerp(velocity, group["momentum"])))
-        for (rows, columns), pairs in by_shape.items():
-            weights, momenta = zip(*pairs, strict=True)
-            with autocast(weights[0].device, training=True):
-                updates = orthogonalize(torch.stack(momenta))
-            for weight, update in zip(weights, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                size = group["lr"] * max(1, rows / columns) ** 0.5
-                weight.add_(update.reshape(weight.shape), alpha=-size)
-
-
-def orthogonalize(matrices: Tensor, iterations: int = 5) -> Tensor:
-    """Pushes every singular value of a stack of matrices towards 1, by Newton-Schulz iteration."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT, iterations).mT
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    for _ in range(iterations):
-        gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    """SOAP for every matrix and convolution, and AdamW for the rest."""
+    weights = [weight for weight in stage.model.parameters() if weight.requires_grad]
+    matrices = [weight for weight in weights if weight.ndim > 1 and stage.soap]
+    rest = [weight for weight in weights if not (weight.ndim > 1 and stage.soap)]
+    optimizers: list[torch.optim.Optimizer] = []
+    if matrices:
+        optimizers.append(Soap(matrices, _SOAP_SHARE * stage.lr, weight_decay=0.02))
+    if rest:
+        lr = _ADAM_SHARE * stage.lr
+        optimizers.append(torch.optim.AdamW(rest, lr, (0.9, 0.99), weight_decay=0, fused=True))
+    return optimizers
 
 
 def _prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:

@@ -6,53 +6,43 @@ from typing import NamedTuple
 
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
 from models.dynamics import DynamicsConfig
-from models.painter import PainterConfig
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
 
 DEFAULT_MINUTES = 5.0
 STAGES = ("tokenizer", "dynamics")  # that can be trained alone; the actions go with the dynamics
-LR = 0.01  # Muon's. AdamW gets a fifth.
-BATCHES = {
-    "tokenizer": 16,
-    "actions": 64,
-    "painter": 16,
-    "dynamics": 24,
-}  # for each process, on a CPU
+LR = 0.01
+BATCHES = {"tokenizer": 8, "actions": 64, "dynamics": 16}  # for each process, on a CPU
 GPU_BATCH_FACTOR = 8
+# By then these have levelled off, and the dynamics has more use for the time.
+MOST_STEPS = {"tokenizer": 4000, "actions": 600}
 
 
 class Size(NamedTuple):
     tokenizer: TokenizerConfig
     dynamics: DynamicsConfig
-    painter: PainterConfig
 
 
-SIZES = {  # about 1, 5 and 25 million parameters, without a painter
+SIZES = {  # about 1, 5 and 25 million parameters
     "small": Size(
-        TokenizerConfig(width=64, encoder_blocks=2, decoder_blocks=4),
-        DynamicsConfig(width=48, coarse_width=80, blocks=2, futures=6),
-        PainterConfig(width=48, coarse_width=96, blocks=2),
+        TokenizerConfig(width=64, encoder_blocks=2, decoder_blocks=3),
+        DynamicsConfig(width=48, coarse_width=80, blocks=1),
     ),
     "medium": Size(
-        TokenizerConfig(width=96, encoder_blocks=3, decoder_blocks=6),
-        DynamicsConfig(width=112, coarse_width=176, blocks=4, futures=8),
-        PainterConfig(width=96, coarse_width=176, blocks=4),
+        TokenizerConfig(width=96, encoder_blocks=3, decoder_blocks=5),
+        DynamicsConfig(width=96, coarse_width=160, blocks=2),
     ),
     "large": Size(
         TokenizerConfig(width=160, encoder_blocks=4, decoder_blocks=8),
-        DynamicsConfig(width=224, coarse_width=352, blocks=6, futures=12),
-        PainterConfig(width=192, coarse_width=352, blocks=6),
+        DynamicsConfig(width=192, coarse_width=304, blocks=3),
     ),
 }
-GENERAL_TOKENIZER = TokenizerConfig(digits=20, levels=6, width=96, decoder_blocks=3)
 
 
 class Steps(NamedTuple):
     tokenizer: int
     actions: int
     dynamics: int
-    painter: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,15 +55,11 @@ class Settings:
     fps: float | None = None  # DEFAULT_FPS; an environment's recording keeps every step
     ratios: tuple[float, ...] | None = None  # one for each footage; all alike if left out
     seed: int = 0
-    general: bool = False  # for any game: wide tokens, disguised frames, fixed actions, no own rate
+    general: bool = False  # for any game: disguised frames, fixed actions, no own rate
     scored: bool = True  # whether the minutes must leave time for the scores and the pictures
     # These are the start's, or the defaults, if left out.
     model: str | None = None
     context: int | None = None
-    futures: int | None = None
-    painter: bool = False  # adds one
-    texture: bool = False  # keep the look of a fine grain, and draw every frame whole
-    temperature: float | None = None
     stage: str | None = None
     lr: float | None = None
     batch: int | None = None
@@ -84,7 +70,7 @@ class Settings:
         if self.steps is None and self.minutes is None:
             object.__setattr__(self, "minutes", DEFAULT_MINUTES)
         if isinstance(self.steps, int):
-            whole_number("steps", self.steps, 3)  # one for each stage; a painter's come on top
+            whole_number("steps", self.steps, 3)  # one for each stage
         positive = [("minutes", self.minutes), ("fps", self.fps), ("lr", self.lr)]
         for name, value in (*positive, *(("A ratio", ratio) for ratio in self.ratios or ())):
             if value is not None and not 0 < value < math.inf:
@@ -93,7 +79,6 @@ class Settings:
             ("size", self.size, MIN_FRAME_SIDE, MAX_FRAME_SIDE),
             ("seed", self.seed, 0, 2**53),
             ("context", self.context, 2, 16),
-            ("futures", self.futures, 1, 16),
             ("batch", self.batch, 1, None),
         ):
             if number is not None:
@@ -117,9 +102,8 @@ class Settings:
     def stage_steps(self) -> Steps | None:
         if not isinstance(self.steps, int):
             return self.steps
-        quarter = max(1, self.steps // 4)
         if self.stage == "tokenizer":
             return Steps(self.steps, 0, 0)
-        if self.stage == "dynamics":
-            return Steps(0, quarter, self.steps - quarter, quarter)
-        return Steps(self.steps - 2 * quarter, quarter, quarter, quarter)
+        tokenizer = 0 if self.stage else min(max(1, self.steps // 2), MOST_STEPS["tokenizer"])
+        actions = min(max(1, self.steps // 8), MOST_STEPS["actions"])
+        return Steps(tokenizer, actions, self.steps - tokenizer - actions)

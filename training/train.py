@@ -1,4 +1,4 @@
-"""A training run, top to bottom: tokenizer, encoding, actions, painter, dynamics."""
+"""A training run, top to bottom: the tokenizer, loading the footage, the actions, the dynamics."""
 
 import contextlib
 import dataclasses
@@ -7,33 +7,24 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import torch
 
 from models.world import World
-from training.checkpoint import Progress, weights_checksum
-from training.data import TrainingSet, Transitions, encode, join
+from training.checkpoint import Progress
+from training.data import TrainingSet, Transitions, join, load
 from training.distributed import Distributed
 from training.folder import RunFolder
-from training.init import drop_compositor, needs_compositor
 from training.loop import Budget, Stage, fit
-from training.painter import count_overlay, painter_stage, settle_shifts
-from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, Settings
-from training.stages import (
-    PATCHED,
-    actions_stage,
-    count_shifts,
-    dynamics_stage,
-    most_camera_steps,
-    tokenizer_stage,
-)
+from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, MOST_STEPS, Settings
+from training.stages import actions_stage, dynamics_stage, tokenizer_stage
 from training.watch import Say, Watcher
 from utils.errors import WorldletError
 from utils.progress import Report
 
-SCORING_SHARE = 0.1  # of a run's time is left for the scores and the pictures
-_LONG_RUN = 900  # seconds; scoring never takes more than it does in a run this long
-_GPU_SPEED = 30  # samples per second on a GPU over those on two cores, by estimate
+# Left for the scores and the pictures: a share of the time, and at most so many seconds a footage.
+_SCORING_SHARE, _SCORING_SECONDS = 0.3, 25
+# The most that each part may take of the time. The dynamics gets all that is left.
+_SHARES = {"tokenizer": 0.25, "loading": 0.08, "actions": 0.05}
 _CPU_DATA_BYTES = 2**31
 _SLOW_TO_OPEN = "Starting took over half of the time asked. Training gets half, and ends late."
 
@@ -65,44 +56,35 @@ class Run:
         # The clock of the stages starts once the footage is open, and stands still while stopped.
         self._seconds = max(asked - folder.state["opening"], asked / 2)
         self._began = self._noted = time.monotonic() - folder.state.get("seconds", 0)
-        self._cpu_seconds = self._seconds * (_GPU_SPEED if ranks.device.type == "cuda" else 1)
         self._progress: dict[str, Progress] = {}
 
-    def train(self, world: World, data: TrainingSet) -> dict[str, Progress]:
+    def train(
+        self, world: World, data: TrainingSet, finished: dict[str, Progress] | None = None
+    ) -> dict[str, Progress]:
         """Trains `world` in place, and rounds its weights as its file will hold them."""
-        settings, ranks = self._settings, self._ranks
+        settings, ranks, self._progress = self._settings, self._ranks, dict(finished or {})
+        self._footages = len(data.footages)
         with _explaining_memory(settings):
             world.networks.to(ranks.device)
             self._watcher = Watcher(world, data.footages[0], self._folder.path, self._say)
-            if settings.stage != "dynamics":
-                self._fit_tokenizer(world, data)
+            if settings.stage != "dynamics" and "tokenizer" not in self._progress:
+                self._fit(tokenizer_stage(world, data, self._batch_size("tokenizer"), ranks.rank))
             world.networks.tokenizer.half().float()  # so the dynamics learns the stored tokens
-            if not ranks.share(needs_compositor(world, data)):
-                drop_compositor(world)
             if settings.stage != "tokenizer":
-                groups = self._encode(world, data)
-                if painter := world.networks.dynamics.painter:
-                    count_overlay(painter, groups[0], ranks)
-                    for steps in groups:
-                        settle_shifts(painter, steps)
-                most_steps = most_camera_steps(world, groups)
-                count_shifts(world, groups, ranks)
-                if actions := actions_stage(world, groups, self._batch_size("actions")):
-                    self._fit(actions, most_steps=most_steps)
-                if painter:
-                    seed = settings.seed, ranks.rank
-                    self._fit(painter_stage(world, groups, self._batch_size("painter"), seed))
+                groups, count = self._load(world, data), 2 * settings.steps_to_study
+                if actions := actions_stage(world, groups, self._batch_size("actions"), count):
+                    self._fit(actions)
                 self._fit(dynamics_stage(world, groups, self._batch_size("dynamics")))
-        ranks.assert_equal(weights_checksum(world.networks))
         world.networks.half().float()
         return self._progress
 
-    def _fit(self, stage: Stage, lr_scale: float = 1, most_steps: float = math.inf) -> None:
+    def _fit(self, stage: Stage) -> None:
         settings = self._settings
         steps = getattr(settings.stage_steps, stage.name, None)
+        most = math.inf if stage.name == settings.stage else MOST_STEPS.get(stage.name, math.inf)
         self._progress[stage.name] = fit(
-            dataclasses.replace(stage, lr=settings.lr or LR * lr_scale),
-            Budget(steps, self._seconds_for(stage.name), self._cut_short, most_steps),
+            dataclasses.replace(stage, lr=settings.lr or LR),
+            Budget(steps, self._seconds_for(stage.name), self._cut_short, most),
             self._ranks,
             self._folder.checkpoint(stage.name),
             seed=settings.seed,
@@ -110,7 +92,7 @@ class Run:
             on_save=self._watcher,
         )
 
-    def _encode(self, world: World, data: TrainingSet) -> list[Transitions]:
+    def _load(self, world: World, data: TrainingSet) -> list[Transitions]:
         """Each rank's share of the footage, on its device: as much as time and memory allow, and
         the steps can use. A resumed run takes the same again.
         """
@@ -123,17 +105,17 @@ class Run:
         ]  # every rank has every footage
         rest = [piece for piece in pieces if piece not in of_each[piece[0]]]
         own, most = firsts + rest[ranks.rank :: ranks.size], len(firsts) + len(rest[:: ranks.size])
-        count, seconds = self._folder.state.get("pieces"), self._seconds_for("encoding")
+        count, seconds = self._folder.state.get("pieces"), self._seconds_for("loading")
         room = _CPU_DATA_BYTES
         if ranks.device.type == "cuda":
             room = torch.cuda.mem_get_info(ranks.device)[0] // 3
-        began, encoded, frames, size = time.monotonic(), [], 0, 0
+        began, loaded, frames, size = time.monotonic(), [], 0, 0
         for number in range(1, most + 1):
             if number <= len(own):
-                encoded.append(encode(world, data, *own[number - 1]))
+                loaded.append(load(world, data, *own[number - 1]))
                 frames, size = (
-                    frames + len(encoded[-1].ends),
-                    size + sum(t.nbytes for t in encoded[-1]),
+                    frames + len(loaded[-1].ends),
+                    size + sum(t.nbytes for t in loaded[-1]),
                 )
             if count:
                 used = number / count
@@ -144,46 +126,26 @@ class Run:
             else:
                 used = max(size / room, (time.monotonic() - began) / max(seconds, 1e-9))
             (used,), stop = ranks.agree(max(used, self._cut_short()))
-            self._report("Encoding the footage", min(1, max(used, number / most)))
+            self._report("Loading the footage", min(1, max(used, number / most)))
             if stop:
                 raise KeyboardInterrupt
             if used >= 1 and number >= len(firsts):
                 break
         self._folder.note(pieces=number)
-        return join(encoded, data, ranks.device)
+        return join(loaded, data, ranks.device)
 
     def _seconds_for(self, part: str) -> float:
-        """Until it must be over. What one part saves, the next may use.
-
-        The tokenizer levels off first, so the more can be computed, the more goes to the dynamics.
-        """
-        settings, worth = self._settings, self._cpu_seconds
-        end = self._seconds - SCORING_SHARE * min(self._seconds, _LONG_RUN) * settings.scored
-        briefly = 0.7 if settings.start else 0.44
-        shares = {
-            "tokenizer": np.interp(worth, (60, 300, 1800), (briefly, 0.44, 0.2)),
-            # A GPU measures motion no faster.
-            "encoding": 0.16 if self._ranks.device.type == "cuda" else 0.08,
-            "actions": np.interp(worth, (300, 1800), (0.1, 0.02)),
-            "painter": np.interp(worth, (300, 1800), (0.12, 0.33)),
-        }
-        if settings.stage == "dynamics":
-            shares["tokenizer"] = 0
-        over_by = dict(zip(shares, np.cumsum([*shares.values()]) * self._seconds, strict=True))
-        deadline = end if part in ("dynamics", settings.stage) else float(over_by[part])
-        return self._began + deadline - time.monotonic()
-
-    def _fit_tokenizer(self, world: World, data: TrainingSet) -> None:
-        """A minute of adapting gains most from many short strides on the game's own frames. It
-        cannot win back what long ones undo, and has no time to learn colours by heart.
-        """
-        settings = self._settings
-        adapting = settings.start and settings.minutes
-        haste = float(np.interp(self._cpu_seconds, (60, 1800), (1, 0))) if adapting else 0
-        size = settings.batch or round(self._batch_size("tokenizer") * (1 - haste / 2))
-        patched = PATCHED * (1 - 0.8 * haste)
-        stage = tokenizer_stage(world, data, size, self._ranks.rank, patched)
-        self._fit(stage, 1 - haste / 4)
+        scoring = min(_SCORING_SHARE * self._seconds, _SCORING_SECONDS * self._footages)
+        end = self._seconds - scoring * self._settings.scored
+        left = self._began + end - time.monotonic()
+        if part in ("dynamics", self._settings.stage):
+            return left
+        # A resumed stage has had some of its share already.
+        starts = self._folder.state.get("starts", {})
+        if part not in starts:
+            self._folder.note(starts=starts | {part: time.monotonic() - self._began})
+        deadline = self._folder.state["starts"][part] + _SHARES[part] * self._seconds
+        return min(left, self._began + deadline - time.monotonic())
 
     def _batch_size(self, stage: str) -> int:
         factor = GPU_BATCH_FACTOR if self._ranks.device.type == "cuda" else 1

@@ -43,7 +43,7 @@ class Watcher:
         offsets = np.arange(min(longest, world.context_length + _STEPS)) * stride
         indices, frames = footage.pick_clips(footage.held_out, offsets, _CLIPS, 0)
         self._clips = world.fit(frames)
-        self._actions = recorded_actions(world, footage, indices[:, :-1])
+        self._actions = recorded_actions(world, footage, indices)
         self._next_look = self._next_line = 0.0
 
     def __call__(self, stage: str, progress: Progress) -> None:

@@ -30,7 +30,7 @@ _FRAMES = 600
 
 @functools.cache
 def video() -> Path:
-    footage, path = open_footage(FIRST_GAME.name), result_path("example.mp4")
+    footage, path = open_footage(FIRST_GAME), result_path("example.mp4")
     with video_writer(path, footage.fps) as add:
         for frame in footage[:_FRAMES]:
             add(frame)

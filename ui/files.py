@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 import threading
@@ -22,6 +23,10 @@ NOT_AN_UPLOAD = (
 )
 MADE = "made-"  # begins the name of a visitor's world
 _OWN = "worldlet"
+_SERVED = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")  # a result's folder, and one of Gradio's
+_CACHED = re.compile(  # a world; an import, its lock, and what a killed one leaves
+    MADE + r"[0-9a-f]{32}|\.?[0-9a-f]{16}\.(h5|h5\.lock|[0-9a-f]{8}\.(partial|writer))"
+)
 _IN_USE = 1 / 12  # of a file's lifetime; so long it is safe from eviction
 _SWEEPS = 30  # in a file's lifetime
 _SPARE_BYTES = 2**30  # of the disk, for the built-in games
@@ -169,7 +174,9 @@ def _evict(size: int) -> bool:
 
 
 def _entries() -> list[Path]:
-    return [*served_folder().glob("*"), *cache_dir("uploads").glob("*")]
+    """What the app has made, by its names. Whatever else lies there is left alone."""
+    places = (served_folder(), _SERVED), (cache_dir("uploads"), _CACHED)
+    return [each for place, ours in places for each in place.glob("*") if ours.fullmatch(each.name)]
 
 
 def _age(entry: Path) -> float:

@@ -5,6 +5,7 @@ import functools
 import gc
 import math
 import threading
+import time
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -30,19 +31,20 @@ from workflows.jobs import Done, Job, run_here
 NO_QUOTA = "ZeroGPU has no time for you just now, so this ran on the CPU, as your next runs will."
 _TOO_LONG = "This needs more than is left of your ZeroGPU quota, so it ran on the CPU."
 _FAULT = "ZeroGPU failed ({}), so this ran on the CPU. Your next run tries it again."
-_SPENT = ("ZeroGPU quota exceeded", "ZeroGPU pending credits exceeded")
+_SPENT = "ZeroGPU quota exceeded"  # a caller with no token also gets it for a long queue
 _OURS, _OUR_BUG = "Error", "worldlet failed"  # the titles of errors from inside a call
 _START_SECONDS = 10  # a cold worker's start, and its first kernels
 _AROUND_TRAINING = _START_SECONDS + 3  # and reading the start, and writing the result
 _LONG_JOB = 0.8  # estimated seconds
 _REFUSALS_KEPT = 10_000
+_REFUSAL_SECONDS = 300
 
 _staged: dict[Path | None, World] = {}
-_refused: OrderedDict[str, None] = OrderedDict()
+_refused: OrderedDict[str | None, float] = OrderedDict()  # until when
 _short_jobs = Turns(max(2, usable_cores()), "Waiting for a core")
 _long_jobs = Turns(max(1, usable_cores() - 1), "Waiting for a core")
 _trainings = Turns(1, "Waiting for another visitor's training to end")  # one takes all the cores
-_forking = threading.Lock()
+_forking, _apple_gpu = threading.Lock(), threading.Lock()
 
 
 def on_zero_gpu() -> bool:
@@ -74,9 +76,14 @@ def stage_worlds() -> None:
 
 def _fork_one_at_a_time() -> None:
     """On Python 3.12, filelock fails a fork that begins while another is under way."""
-    from spaces.zero import wrappers
+    try:  # private to `spaces`, which the Space's builder installs in a version of its own
+        from spaces.zero import wrappers
 
-    class Process(wrappers.Process):
+        forking = wrappers.Process
+    except (ImportError, AttributeError):
+        return
+
+    class Process(forking):  # type: ignore[misc, valid-type]
         def start(self) -> None:
             with _forking:
                 super().start()
@@ -115,8 +122,19 @@ def train_anywhere(training: Training, report: Report) -> str:
         if not note:
             return ""
     with _trainings.take(visitor(), report):
-        training.watch(Training.run if has_gpu() and not note else train_apart, report)
+        training.watch(_train_here if has_gpu() and not note else train_apart, report)
     return note
+
+
+def _train_here(training: Training) -> None:
+    with _one_at_a_time():
+        training.run()
+
+
+def _one_at_a_time() -> contextlib.AbstractContextManager:
+    """Two threads on Apple's GPU at once end the process."""
+    apple = any(world.device.type == "mps" for world in _staged.values())
+    return _apple_gpu if apple else contextlib.nullcontext()
 
 
 def _try_gpu(call: Callable[[], Any], *, long: bool = False) -> tuple[Any, str]:
@@ -124,7 +142,7 @@ def _try_gpu(call: Callable[[], Any], *, long: bool = False) -> tuple[Any, str]:
 
     A `long` one may be refused while the quota still has room for others.
     """
-    if (caller := visitor()) in _refused:
+    if time.monotonic() < _refused.get(caller := visitor(), 0):
         return None, NO_QUOTA
     try:
         return call(), ""
@@ -133,15 +151,15 @@ def _try_gpu(call: Callable[[], Any], *, long: bool = False) -> tuple[Any, str]:
             raise WorldletError(error.message) from None
         if error.title == _OUR_BUG:
             raise
-        if error.title == "ZeroGPU illegal duration" or (long and error.title in _SPENT):
+        if error.title == "ZeroGPU illegal duration" or (long and error.title == _SPENT):
             return None, _TOO_LONG
-        if error.title not in _SPENT:
+        if error.title != _SPENT:
             return None, _FAULT.format(error.title.removeprefix("ZeroGPU "))
     except Exception as error:  # from the scheduler or the fork, as ours are all gr.Error
         traceback.print_exc()
         return None, _FAULT.format(type(error).__name__)
     if caller:
-        _refused[caller] = None
+        _refused[caller] = time.monotonic() + _REFUSAL_SECONDS
         if len(_refused) > _REFUSALS_KEPT:
             _refused.popitem(last=False)
     return None, NO_QUOTA
@@ -151,7 +169,8 @@ def _try_gpu(call: Callable[[], Any], *, long: bool = False) -> tuple[Any, str]:
 def _plain_errors() -> Iterator[None]:
     """On ZeroGPU a call runs in a forked worker, which only a gr.Error leaves with its message."""
     try:
-        yield
+        with _one_at_a_time():
+            yield
     except WorldletError as error:
         raise gr.Error(str(error), title=_OURS, print_exception=False) from None
     except Exception as error:

@@ -1,6 +1,7 @@
 """Worlds that visitors make: private ones under unguessable names, and each Hub game's best."""
 
 import json
+import os
 import re
 import secrets
 import shutil
@@ -11,7 +12,7 @@ from models.config import MIN_FRAME_SIDE
 from models.storage import CONFIG, SCORES, read_world
 from ui.files import MADE, room_for
 from ui.make.adapt import is_better
-from utils.errors import WorldletError
+from utils.errors import WorldletError, quoted
 from utils.files import cache_dir, digest, sole_maker, write_text, writing
 
 _PRIVATE = re.compile(MADE + "[0-9a-f]{32}")
@@ -51,7 +52,17 @@ def keep_upload(file: Path) -> str:
     return folder.name
 
 
+def allows_sharing() -> bool:
+    """Whether the owner lets a visitor's world become a Hub game's default."""
+    setting = os.environ.get("WORLDLET_SHARE_ADAPTED", "").strip()
+    if setting not in ("", "0", "1"):
+        raise WorldletError(f"WORLDLET_SHARE_ADAPTED must be 0 or 1, not {quoted(setting)}.")
+    return setting == "1"
+
+
 def best_folder(game: Game) -> Path | None:
+    if not allows_sharing():
+        return None
     try:
         folder = _shelf(game) / (_shelf(game) / "best.txt").read_text("utf-8")
     except OSError:
@@ -61,6 +72,8 @@ def best_folder(game: Game) -> Path | None:
 
 def offer_as_best(game: Game, folder: Path) -> bool:
     """Copies a world that improved on its start, unless a better one has arrived meanwhile."""
+    if not allows_sharing():
+        return False
     shelf = _shelf(game)
     with sole_maker(shelf / "best.txt"):
         if (best := best_folder(game)) and not is_better(_scores(folder), _scores(best)):

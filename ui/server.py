@@ -2,17 +2,20 @@
 
 import functools
 import os
+import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import gradio as gr
+from huggingface_hub import constants
 from starlette.middleware import Middleware
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
 from datasets.catalog import add_game
-from datasets.opening import open_footage
-from ui import examples, gpu, markup
+from datasets.opening import open_footage, resolve
+from ui import examples, gpu, kept, markup
 from ui.files import keep_sweeping, max_upload_mb, served_folder
 from ui.inside import READABLE
 from ui.middleware import Front
@@ -20,7 +23,8 @@ from ui.page import build_page
 from ui.play import downloads
 from ui.play.routes import Stream
 from ui.worlds import load_worlds
-from utils.files import ASSETS
+from utils.errors import hide_folders
+from utils.files import ASSETS, cache_dir
 from workflows.site import PLAYER
 
 _WAITING_ROOM = 256
@@ -35,9 +39,11 @@ def prepare(
     os.environ["GRADIO_TEMP_DIR"] = str(served_folder())
     keep_sweeping()
     for source in footage:
-        opened = open_footage(source)
-        add_game(Path(opened.name).stem, opened.path)
+        opened = open_footage(found := resolve(source))
+        add_game(Path(opened.name).stem, found if isinstance(found, Path) else opened.path)
     load_worlds(worlds)
+    _hide_paths([*worlds, *footage])
+    kept.allows_sharing()  # a wrong setting stops the start
     gpu.stage_worlds()
     page = build_page()
     # On ZeroGPU both limits would otherwise be 1.
@@ -72,6 +78,15 @@ def prepare(
         ssr_mode=False,  # its proxy would not pass on our routes
         app_kwargs={"routes": routes, "middleware": [Middleware(Front)]},
     )
+
+
+def _hide_paths(named: Sequence[str]) -> None:
+    """Messages go to visitors, who are not to learn the server's paths."""
+    repos = [os.environ.get(f"WORLDLET_{kind}_REPO", "").strip() for kind in ("DATA", "MODEL")]
+    given = [Path(each).expanduser() for each in (*named, *repos) if each]
+    own = ASSETS.parent, cache_dir(""), served_folder(), Path(constants.HF_HUB_CACHE)
+    common = Path.home(), Path(tempfile.gettempdir()), Path(sys.prefix)
+    hide_folders(*own, *common, *(path.absolute().parent for path in given if path.exists()))
 
 
 def _as_text(file: Path) -> Callable[[object], FileResponse]:

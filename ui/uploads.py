@@ -1,6 +1,7 @@
 """A stranger's file as footage, at a bounded cost."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -125,8 +126,8 @@ def _imported(path: Path, options: ImportOptions, report: Report) -> Footage:
                 import_sources(sources, cache, options, report, most_frames=most)
 
     key = VERSION, stamp(path), options
-    cache = derived("uploads", key, make, lambda: report(f"Reading {path.name}", None))
-    footage = Footage(cache, name=path.name)
+    waiting = functools.partial(report, f"Reading {path.name}", None)
+    footage = derived("uploads", key, make, waiting, name=path.name)
     if len(footage) / footage.fps > MAX_SECONDS - 1 or len(footage) == most:
         used = (
             f"Only the first {len(footage) / footage.fps / 60:.3g} minutes of {path.name} are used."

@@ -19,31 +19,32 @@ from models.world import World
 from ui import kept
 from ui.files import kept_minutes
 from utils.errors import WorldletError, quoted
+from utils.names import BUILT_IN_PREFIX
 from workflows.info import describe_world
 
 ADAPTED = "-adapted"
 _GAMES = "the games"
 
 loaded: dict[str, World] = {}
-problems: dict[str, str] = {}  # with the owner's repos; the page shows them, and the rest works
+problems: dict[str, WorldletError] = {}  # with the owner's repos; the page shows them
 
 
 def load_worlds(more: Sequence[str] = ()) -> None:
     try:
         games()
     except WorldletError as error:
-        problems[_GAMES] = str(error)
+        problems[_GAMES] = error
     for name, place in shipped_worlds().items():
         loaded[name] = _opened(name, place)
     try:
         owners = named_worlds().items() - shipped_worlds().items()
     except WorldletError as error:
-        owners, problems["the worlds"] = set(), str(error)
+        owners, problems["the worlds"] = set(), error
     for name, place in sorted(owners):
         try:
             loaded[name] = _opened(name, place)
         except WorldletError as error:
-            problems[name] = str(error)
+            problems[name] = error
     for world in map(World.from_pretrained, more):
         world.name = free_name(world.name, {*loaded, *offered_games()})
         loaded[world.name] = world
@@ -68,7 +69,7 @@ def find_world(name: object) -> World:
 
 
 def default_world(game: Game | None) -> str:
-    """The best that visitors have adapted to it; or else the one of its name; or else `base`."""
+    """The best that visitors have shared for it; or else the one of its name; or else `base`."""
     if game and game.name not in BUILT_IN and kept.best_folder(game):
         return game.name + ADAPTED
     return game.name if game and game.name in loaded else GENERAL_WORLD
@@ -110,4 +111,4 @@ _recent = functools.lru_cache(6)(_opened)
 
 @functools.cache
 def _sonic() -> World:
-    return World.from_pretrained(TINYWORLDS_SONIC)
+    return World.from_pretrained(BUILT_IN_PREFIX + TINYWORLDS_SONIC)

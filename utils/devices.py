@@ -17,10 +17,13 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The device named here or in WORLDLET_DEVICE; otherwise a GPU if there is one."""
+    """The device named here or in WORLDLET_DEVICE; otherwise CUDA if it is there.
+
+    Apple's GPU has to be asked for, as nothing here has run on one.
+    """
     name = name or os.environ.get("WORLDLET_DEVICE") or "auto"
     if name == "auto":
-        return torch.device(next((kind for kind in _GPUS if _has(kind)), "cpu"))
+        return torch.device("cuda" if _has("cuda") else "cpu")
     try:
         device = torch.device(name)
     except RuntimeError:

@@ -53,6 +53,11 @@ def tapped_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
     return _random_keys(weights, seed, lambda rng: min(rng.zipf(2.3), 16))
 
 
+def sticky_keys(weights: Sequence[float], seed: int) -> Iterator[int]:
+    """Random actions, each of which stays for another frame seven times in ten."""
+    return _random_keys(weights, seed, lambda rng: int(rng.geometric(0.3)))
+
+
 def _random_keys(
     weights: Sequence[float], seed: int, hold: Callable[[np.random.Generator], int]
 ) -> Iterator[int]:

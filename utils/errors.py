@@ -1,13 +1,32 @@
 """The one error type for what a user can mend, and checks that raise it."""
 
+import re
 from numbers import Real
+from pathlib import Path
+
+_hidden: list[str] = []  # the longest first
 
 
 class WorldletError(ValueError):
     """A problem whose one-line message names the cause and says what to do."""
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        text = super().__str__()
+        for folder in _hidden:
+            text = re.sub(
+                rf"{re.escape(folder)}([/\\][^/\\\s:]+)*[/\\]|{re.escape(folder)}\b", "", text
+            )
+        return printable(text)
+
+
+def hide_folders(*folders: Path) -> None:
+    """From now on, no message of this process shows where in these folders a file lies."""
+    forms = {str(form) for each in folders for form in (each.absolute(), each.resolve())}
+    _hidden[:] = sorted({*_hidden, *(f for f in forms if Path(f).name)}, key=len, reverse=True)
+
+
+class Vanished(WorldletError):
+    """A file or its folder was deleted while it was being written or opened."""
 
 
 def quoted(value: object, limit: int = 60) -> str:

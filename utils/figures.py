@@ -5,8 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from utils.files import replacing
 from utils.frames import enlarge
@@ -66,9 +68,19 @@ def token_colours(tokens: np.ndarray, patch: int) -> np.ndarray:
     return enlarge(colours // 4 * 3 + 32, patch)
 
 
-def save_png(path: Path, picture: np.ndarray) -> None:
+def flow_colours(flow: np.ndarray) -> np.ndarray:
+    """[..., 2] to RGB: the hue is the direction, and the brightness the speed, up to 3 pixels."""
+    hue = np.degrees(np.arctan2(flow[..., 1], flow[..., 0])) % 360
+    value = np.sqrt(np.hypot(flow[..., 0], flow[..., 1]) / 3).clip(max=1)
+    hsv = np.stack([hue, np.ones_like(hue), value], axis=-1).astype(np.float32)
+    rgb = cv2.cvtColor(hsv.reshape(-1, 1, 3), cv2.COLOR_HSV2RGB).reshape(hsv.shape)
+    return (255 * rgb).round().astype(np.uint8)
+
+
+def save_png(path: Path, picture: np.ndarray, comment: str = "") -> None:
+    (info := PngInfo()).add_text("Comment", comment)
     with replacing(path) as partial:
-        Image.fromarray(picture).save(partial, "png")
+        Image.fromarray(picture).save(partial, "png", pnginfo=info if comment else None)
 
 
 def line_plot(lines: Mapping[str, Points], x_label: str, y_label: str, *, top: int = 0) -> str:

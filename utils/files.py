@@ -4,14 +4,16 @@ import contextlib
 import hashlib
 import os
 import secrets
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from utils.errors import WorldletError, cause
+from utils.errors import Vanished, WorldletError, cause
 
 ASSETS = Path(__file__).resolve().parent.parent / "assets"
+_RENAMES = 20  # tries, a twentieth of a second apart
 
 
 def cache_dir(part: str) -> Path:
@@ -37,7 +39,23 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise WorldletError(f"Cannot write {path}: {cause(error)}.") from error
+        kind = Vanished if isinstance(error, FileNotFoundError) else WorldletError
+        raise kind(f"Cannot write {path}: {cause(error)}.") from error
+
+
+@contextlib.contextmanager
+def making_folder(folder: Path) -> Iterator[None]:
+    """If the block fails, the folders that were made for it go again, as far as they are empty."""
+    new = [each for each in (folder, *folder.parents) if not os.path.exists(each)]
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):
+            for each in new:
+                each.rmdir()
+        raise
 
 
 @contextlib.contextmanager
@@ -45,17 +63,16 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary name that becomes `path` once the block has ended without an error."""
     partial = path.with_name(f".{digest(path.name)}.{secrets.token_hex(4)}.partial")
     lock = FileLock(partial.with_suffix(".writer"))
-    with writing(path):
+    with writing(path), making_folder(path.parent):
         if path.is_dir():
             raise WorldletError(f"Cannot write {path}: it is a folder.")
-        path.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned(path)
         try:
             with lock:
                 yield partial
                 with partial.open("r+b") as file:
                     os.fsync(file.fileno())
-                partial.replace(path)
+                _rename(partial, path)
         finally:
             partial.unlink(missing_ok=True)
             partial.with_suffix(".writer").unlink(missing_ok=True)
@@ -66,13 +83,30 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, "utf-8", "replace")
 
 
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """None takes its place until all are written. Then they do, from the last to the first."""
+    with contextlib.ExitStack() as stack:
+        for name, data in files.items():
+            stack.enter_context(replacing(folder / name)).write_bytes(data)
+
+
+def _rename(partial: Path, path: Path) -> None:
+    """Windows refuses for as long as a reader or a virus scanner has either file open."""
+    for _ in range(_RENAMES - 1):
+        with contextlib.suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(0.05)
+    partial.replace(path)
+
+
 def _remove_abandoned(path: Path) -> None:
     """Deletes what killed writers of `path` left. A living writer still holds its lock."""
-    for partial in path.parent.glob(f".{digest(path.name)}.*.partial"):
+    for left in path.parent.glob(f".{digest(path.name)}.*.*"):
         with contextlib.suppress(Timeout, OSError):
-            with FileLock(partial.with_suffix(".writer"), timeout=0):
-                partial.unlink()
-            partial.with_suffix(".writer").unlink()
+            with FileLock(left.with_suffix(".writer"), timeout=0):
+                left.with_suffix(".partial").unlink(missing_ok=True)
+            left.with_suffix(".writer").unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

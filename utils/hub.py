@@ -6,6 +6,7 @@ All reading runs in a subprocess. The client retries for minutes, and only so ca
 import contextlib
 import errno
 import functools
+import glob
 import io
 import re
 import time
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock
 from huggingface_hub import (
     HfApi,
     constants,
@@ -29,10 +31,14 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 from tqdm import tqdm
 
 from utils.errors import WorldletError, cause
+from utils.files import cache_dir, digest, sole_maker
 from utils.progress import Report, silent
 from utils.subprocesses import Result, Stalled, run_apart
 
 PATIENCE = 10  # seconds without a byte
+# For a whole file, where to give up loses more: the client itself goes on after 11 seconds.
+_LONG_PATIENCE = 30
+_RATE_LIMIT = "the Hub's rate limit is reached."
 _TRIES = 3
 _BLOCKS_PER_FILE = 500
 _BLOCKS_HELD = 24
@@ -52,30 +58,58 @@ class NoRanges(Exception):
 
 
 class NoAnswer(WorldletError):
-    def __init__(self, wanted: str) -> None:
+    def __init__(self, wanted: str, seconds: float = PATIENCE) -> None:
         super().__init__(
             f"Cannot fetch {wanted}: the Hub cannot be reached, or has sent nothing for "
-            f"{PATIENCE} seconds. Check the connection, and try again."
+            f"{seconds} seconds. Check the connection, and try again."
         )
 
 
+class _RateLimited(Exception):
+    """With the seconds that the Hub wants us to wait."""
+
+
 def fetch_apart(
-    work: Callable[[Report], Result], wanted: str, repo: str, report: Report = silent
+    work: Callable[[Report], Result],
+    wanted: str,
+    repo: str,
+    report: Report = silent,
+    patience: float = PATIENCE,
 ) -> Result:
     """`work` must report whenever bytes arrive."""
     stopped = f"Cannot fetch {wanted}: the download was stopped. Try again."
     report(f"Downloading {wanted}", 0)
     try:
         work = functools.partial(_fetch, work, wanted, repo)
-        return run_apart(work, report, stopped=stopped, patience=PATIENCE)
+        return run_apart(work, report, stopped=stopped, patience=patience)
     except Stalled:
-        raise NoAnswer(wanted) from None
+        raise NoAnswer(wanted, patience) from None
+    finally:
+        _remove_abandoned(repo)
 
 
 def _fetch(work: Callable[[Report], Result], wanted: str, repo: str, report: Report) -> Result:
     report(f"Downloading {wanted}", 0)
+    get_session().event_hooks["response"].append(_refuse_to_wait)
     with hub_errors(wanted, repo):
         return work(report)
+
+
+def _refuse_to_wait(response: Any) -> None:
+    """The client would sleep through a rate limit, and that would pass for a lost connection."""
+    if response.status_code == 429:
+        stated = response.headers.get("RateLimit") or f"t={response.headers.get('Retry-After')}"
+        if (wait := re.search(r"\bt=(\d+)", stated)) and int(wait[1]) > PATIENCE / 2:
+            raise _RateLimited(int(wait[1]))
+
+
+def _remove_abandoned(repo: str) -> None:
+    """Deletes what killed downloads left. A living one holds the client's lock on its blob."""
+    cache = Path(constants.HF_HUB_CACHE)
+    for part in cache.glob(f"*--{glob.escape(repo.replace('/', '--'))}/blobs/*.incomplete"):
+        lock = cache / ".locks" / part.parents[1].name / f"{part.name.partition('.')[0]}.lock"
+        with contextlib.suppress(OSError), FileLock(lock, timeout=0):  # a Timeout is an OSError
+            part.unlink()
 
 
 @contextlib.contextmanager
@@ -110,6 +144,7 @@ def upload_errors(repo: str) -> Iterator[None]:
             400: "the Hub rejected the request. Check the name, and the hardware if you gave one.",
             401: "the Hub does not accept the token. Set HF_TOKEN to one with write access.",
             402: "the Hub wants a paid plan for that. A free one has two ZeroGPU Spaces.",
+            409: "it exists already, and the token cannot read it.",
             403: "the token has no write access to it, or its account may not use that hardware.",
         }.get(status or 0) or _reason(error, repo)
         if reason is None:
@@ -130,6 +165,10 @@ def _reason(error: BaseException, repo: str) -> str | None:
             return f"{repo} lacks the file."
         case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
             return f"the Hub denies access to {repo}. Check HF_TOKEN."
+        case _RateLimited():
+            return f"{_RATE_LIMIT} Wait {error} seconds, or set HF_TOKEN, which raises it."
+        case errors.HfHubHTTPError() if error.response.status_code == 429:
+            return f"{_RATE_LIMIT} Wait a few minutes, or set HF_TOKEN, which raises it."
         case errors.HfHubHTTPError():
             return f"the Hub answered with status {error.response.status_code}. Try again later."
         case errors.OfflineModeIsEnabled():
@@ -163,14 +202,19 @@ def list_model(repo: str) -> list[str]:
     return [file.name for file in fetch_apart(work, f"the list of worlds in {repo}", repo)]
 
 
-def _list(repo: str, kind: str, _: Report) -> list[HubFile]:
-    entries = HfApi().list_repo_tree(repo, repo_type=kind, recursive=True)
-    return [HubFile(repo, e.path, content_id=e.blob_id) for e in entries if isinstance(e, RepoFile)]
+def _list(repo: str, kind: str, report: Report) -> list[HubFile]:
+    files = []
+    for entry in HfApi().list_repo_tree(repo, repo_type=kind, recursive=True):
+        report(f"Listing {repo}", None)
+        if isinstance(entry, RepoFile):
+            files.append(HubFile(repo, entry.path, content_id=entry.blob_id))
+    return files
 
 
 def download(file: HubFile, title: str, report: Report = silent) -> Path:
     """The whole file, kept in the Hub client's own cache."""
-    return fetch_apart(functools.partial(download_here, file, title), title, file.repo, report)
+    work = functools.partial(download_here, file, title)
+    return fetch_apart(work, title, file.repo, report, _LONG_PATIENCE)
 
 
 def download_here(file: HubFile, title: str, report: Report, kind: str = "dataset") -> Path:
@@ -185,10 +229,19 @@ def download_here(file: HubFile, title: str, report: Report, kind: str = "datase
 
     # The client tells of each chunk, and its own are too large for a slow line.
     constants.DOWNLOAD_CHUNK_SIZE = 2**16
-    place = {"repo_type": kind, "revision": file.revision}
+    place: dict[str, Any] = {"repo_type": kind, "revision": file.revision}
     # It waits this long to hear of a newer version, before it takes the one in its cache.
-    options = {"etag_timeout": PATIENCE / 2, "tqdm_class": Bar}
-    return Path(hf_hub_download(file.repo, file.name, **place, **options))  # type: ignore[call-overload]
+    options: dict[str, Any] = {"etag_timeout": PATIENCE / 2, "tqdm_class": Bar}
+    fetch = functools.partial(hf_hub_download, file.repo, file.name, **place, **options)
+    # The client has a lock too, but it waits for that in silence.
+    waiting = functools.partial(report, f"Waiting for another download of {title}", None)
+    with sole_maker(cache_dir("downloads") / digest(kind, file.repo, file.name), waiting):
+        try:
+            return Path(fetch())
+        except _RateLimited:
+            with contextlib.suppress(errors.LocalEntryNotFoundError):
+                return Path(fetch(local_files_only=True))
+            raise
 
 
 def download_model(repo: str, names: Sequence[str]) -> Path:
@@ -278,7 +331,8 @@ def _retried(request: Callable[[], Result]) -> Result:
             return request()
         except Exception as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
-            if not _reason(error, "") or (status and status < 500 and status != 429):
+            final = isinstance(error, _RateLimited) or (status and status < 500 and status != 429)
+            if final or not _reason(error, ""):
                 raise
         time.sleep(attempt / 2)
     return request()

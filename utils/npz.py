@@ -17,12 +17,13 @@ class Rows(NamedTuple):
     rows: Iterable[ArrayLike]
 
 
-def write_npz(path: Path, arrays: dict[str, np.ndarray | Rows]) -> None:
+def write_npz(path: Path, arrays: dict[str, np.ndarray | Rows], comment: str = "") -> None:
     """The arrays are written in the order given."""
     with (
         replacing(path) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out,
     ):
+        out.comment = comment.encode()
         for name, array in arrays.items():
             with out.open(f"{name}.npy", "w", force_zip64=True) as file:
                 if isinstance(array, np.ndarray):

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from utils.errors import WorldletError
+from utils.errors import Vanished, WorldletError
 from utils.progress import Report, silent
 
 Result = TypeVar("Result")
@@ -84,7 +84,7 @@ class Worker:
                 if kind == "result":
                     return content
                 if kind == "error":
-                    raise WorldletError(content)
+                    raise content
                 if kind == "progress":
                     last, heard = content, time.monotonic()
                 elif time.monotonic() - heard > patience:
@@ -163,7 +163,7 @@ def main() -> None:
         try:
             tell("result", work(lambda *progress: tell("progress", progress)))
         except WorldletError as error:
-            tell("error", str(error))
+            tell("error", (Vanished if isinstance(error, Vanished) else WorldletError)(str(error)))
         working.clear()
 
 

@@ -1,6 +1,7 @@
 """Writes frames, one at a time, as a video that browsers play, or as a GIF."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -17,12 +18,11 @@ _BT709, _LIMITED_RANGE = 1, 1
 
 @contextlib.contextmanager
 def video_writer(
-    path: Path, fps: float, *, archive_crf: float | None = None
+    path: Path, fps: float, comment: str = "", *, archive_crf: float | None = None
 ) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields a function that adds a frame. An archive is 4:4:4; browsers need 4:2:0."""
     gif = path.suffix.lower() == ".gif"
-    container_format, options = ("gif", {}) if gif else ("mp4", {"movflags": "+faststart"})
-    with replacing(path) as partial, av.open(str(partial), "w", container_format, options) as out:
+    with replacing(path) as partial, _container(partial, gif, comment) as out:
         stream: Any = out.add_stream(
             "gif" if gif else "libx264", Fraction(fps).limit_denominator(1001)
         )
@@ -43,6 +43,18 @@ def video_writer(
 
         yield add
         out.mux(stream.encode(None))
+
+
+@contextlib.contextmanager
+def _container(path: Path, gif: bool, comment: str) -> Iterator[Any]:
+    container_format, options = ("gif", {}) if gif else ("mp4", {"movflags": "+faststart"})
+    with av.open(str(path), "w", container_format, options) as out:
+        out.metadata["comment"] = comment
+        yield out
+    if gif and comment:  # FFmpeg writes none, so a comment block goes before the GIF's last byte
+        with path.open("r+b") as file:
+            file.seek(-1, io.SEEK_END)
+            file.write(b"!\xfe%c%b\0;" % (len(comment.encode()), comment.encode()))
 
 
 def _as_yuv(frame: np.ndarray, layout: str) -> av.VideoFrame:

@@ -11,6 +11,7 @@ from evaluation.heldout import is_held_out, knows_game
 from models.storage import GENERAL_WORLD, named_worlds
 from models.world import World
 from utils.errors import WorldletError, quoted, whole_number
+from utils.names import BUILT_IN_PREFIX
 from utils.progress import Report, silent
 
 MAX_FPS = 120
@@ -19,7 +20,7 @@ _STRIDES = (1, 2, 3, 4, 5, 6, 10, 12, 15)
 
 
 def default_world(game: str) -> str:
-    return game if game in named_worlds() else GENERAL_WORLD
+    return BUILT_IN_PREFIX + (game if game in named_worlds() else GENERAL_WORLD)
 
 
 def open_pair(

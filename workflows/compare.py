@@ -14,6 +14,7 @@ from models.world import World
 from utils.errors import WorldletError
 from utils.figures import labelled, stack, zoom_for
 from utils.frames import enlarge
+from utils.outputs import mark
 from utils.progress import Report, silent
 from utils.video import video_writer
 from workflows.choices import check_out
@@ -61,12 +62,12 @@ def _film(worlds: list[World], footage: Footage, part: range, stride: int, out: 
     clips = worlds[0].fit(frames)
     columns = [clips[:, past:]]
     for world in worlds:
-        actions = recorded_actions(world, footage, indices[:, :-1])
+        actions = recorded_actions(world, footage, indices)
         actions = world.infer_actions(clips) if actions is None else actions
         before, after = actions[:, : past - 1], actions[:, past - 1 :]
         columns.append(world.rollout(clips[:, :past], after, past_actions=before))
     titles, zoom = ["Real", *(world.name for world in worlds)], zoom_for(clips, 256)
-    with video_writer(out, footage.fps / stride) as add:
+    with video_writer(out, footage.fps / stride, mark("compare")) as add:
         for place in np.ndindex(columns[0].shape[:2]):
             pictures = (enlarge(column[place], zoom) for column in columns)
             add(stack(list(map(labelled, pictures, titles)), across=True))

@@ -22,6 +22,7 @@ class Dreamed(NamedTuple):
     inferred: int | None  # what the world takes the real action to be, while there is real footage
     reward: float = 0
     sources: np.ndarray | None = None  # of its pixels, in the last step
+    flow: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Dreaming:
                 if self.script is None and guess is not None:
                     action = guess if self.recorded is None else int(self.recorded[step])
                 frame, reward = dream.step(action), reward + dream.reward
-            yield Dreamed(frame, action, guess, reward, dream.sources() if inside else None)
+            looked = (dream.sources(), dream.flow()) if inside else ()
+            yield Dreamed(frame, action, guess, reward, *looked)
 
     def under_every_action(self, world: World) -> np.ndarray:
         """[actions, H, W, 3], dreamed in one batch."""
@@ -103,6 +105,6 @@ class WholeDream:
 
     def gpu_seconds(self) -> float:
         dreaming = self.dreaming
-        steps = dreaming.count * dreaming.every + (dreaming.count + HELD_STEPS) * self.explain
+        steps = dreaming.count * dreaming.every + (2 * dreaming.count + HELD_STEPS) * self.explain
         # Motion is measured on the CPU, and costs far more a frame than encoding does.
         return steps * SECONDS_PER_STEP + 10 * frames_cost(dreaming.read(0, dreaming.real_frames))

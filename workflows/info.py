@@ -12,6 +12,7 @@ from datasets.slabs import fetch_slab
 from models.storage import looks_like_world
 from models.world import World
 from utils.hub import HubFile
+from utils.names import BUILT_IN_PREFIX
 from utils.progress import Report, silent
 
 
@@ -31,7 +32,8 @@ def describe_world(world: World) -> dict[str, Any]:
 
 def describe(name: str, report: Report = silent) -> dict[str, Any]:
     """A built-in game's name stands for its footage and, under `world`, its world."""
-    is_footage = name in BUILT_IN or Path(name).suffix.lower() in (*CACHE_SUFFIXES, *VIDEO_SUFFIXES)
+    built_in = name.removeprefix(BUILT_IN_PREFIX) in BUILT_IN
+    is_footage = built_in or Path(name).suffix.lower() in (*CACHE_SUFFIXES, *VIDEO_SUFFIXES)
     if not is_footage and looks_like_world(name):
         return {"kind": "world"} | describe_world(World.from_pretrained(name))
     found: Game | Path = resolve(name)
@@ -42,6 +44,6 @@ def describe(name: str, report: Report = silent) -> dict[str, Any]:
     described = {"kind": "footage"} | describe_footage(
         open_footage(name, report=report).prepare(report)
     )
-    if name in BUILT_IN:
+    if built_in:
         described["world"] = describe_world(World.from_pretrained(name))
     return described

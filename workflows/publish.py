@@ -3,90 +3,90 @@
 import re
 import tempfile
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import (
-    CommitOperationAdd,
-    CommitOperationDelete,
-    HfApi,
-    SpaceHardware,
-    constants,
-)
+from huggingface_hub import SpaceHardware
 
-from models.storage import CARD, CONFIG, PICTURES, SCORES, WEIGHTS
+from evaluation.card import without_paths
+from models.storage import CARD, CONFIG, PICTURES, SCORES, WEIGHTS, is_world_config
 from models.world import World
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS
-from utils.hub import is_repo_name, upload_errors, write_token
+from utils.hub import upload_errors
+from workflows.repo import Repo, check_name
 from workflows.site import Files, site_files
 
 ZERO_GPU = "zero-a10g"
 ROOT = ASSETS.parent
 _PACKAGES = ("utils", "datasets", "models", "evaluation", "training", "workflows", "ui")
+_FOLDERS = ("assets", "docs")
 _CODE = (".py", ".js", ".css", ".html")
-_ASSETS = (".mp4", ".json", ".safetensors", ".txt", ".md", ".gif", ".bin", *_CODE)
-_TOP = ("app.py", "requirements.txt", "README.md", "LICENSE", "docs/how-it-works.md")
+_ASSETS = (".mp4", ".json", ".safetensors", ".txt", ".md", ".gif", ".png", ".bin", *_CODE)
+_TOP = ("app.py", "cli.py", "requirements.txt", "README.md", "CHANGELOG.md", "LICENSE")
+_OF_EVERY_RELEASE = {"app.py", "models/world.py", "ui/server.py", "workflows/publish.py"}
+_STATIC_LINE = "A worldlet world, which runs in your browser."
 _STATIC_CARD = (
     "---\ntitle: A dreamed game\nsdk: static\napp_file: index.html\ntags:\n- world-model\n---\n\n"
-    "A worldlet world, which runs in your browser.\n"
+    f"{_STATIC_LINE}\n"
 )
 
 
 def push(
-    world: str, repo: str, *, folder: str = "", private: bool = False, dry_run: bool = False
+    world: str, repo: str, *, folder: str = "", private: bool | None = None, dry_run: bool = False
 ) -> dict[str, Any]:
     """`folder` puts the world in a subfolder, as WORLDLET_MODEL_REPO wants it."""
-    _check_name(repo)
+    check_name(repo)
     if folder and not re.fullmatch(r"\w[\w.-]*", folder):
         raise WorldletError(f"A folder's name is letters, digits, . _ and -, not {quoted(folder)}.")
     files = {f"{folder}/{name}".lstrip("/"): data for name, data in world_files(world).items()}
-    if not dry_run:
-        api = HfApi(token=write_token())
-        with upload_errors(repo):
-            api.create_repo(repo, private=private or None, exist_ok=True)
-            _commit(api, repo, "model", files, "Upload a worldlet world")
-    return _summary(f"{constants.ENDPOINT}/{repo}", files, dry_run)
+    target = Repo(repo, "model", private, dry_run)
+    configs = (name for name in target.files if re.fullmatch(rf"([^/]+/)?{CONFIG}", name))
+    worlds = {name.removesuffix(CONFIG) for name in configs if is_world_config(target.read(name))}
+    place = f"{folder}/".lstrip("/")
+    if place not in worlds:
+        # Beside other worlds, only what would be replaced matters; and a README may introduce them.
+        beside = target.files - {CARD} if folder else target.files
+        target.refuse_other(target.files & files.keys() if worlds else beside)
+    pictures = (place + name for name in (CARD, SCORES, *PICTURES) if place in worlds)
+    stale = sorted((target.files & set(pictures)) - files.keys())
+    return target.upload(files, stale, "Upload a worldlet world", real_frames=True)
 
 
 def deploy(
-    space: str, *, hardware: str = ZERO_GPU, private: bool = False, dry_run: bool = False
+    space: str, *, hardware: str | None = None, private: bool | None = None, dry_run: bool = False
 ) -> dict[str, Any]:
-    """Makes the Space or brings it up to date, deleting code that the app no longer has."""
-    _check_name(space)
-    if hardware not in (known := [each.value for each in SpaceHardware]):
+    """Makes the Space or brings it up to date, deleting what the app no longer has."""
+    check_name(space)
+    if hardware not in (None, *(known := [each.value for each in SpaceHardware])):
         raise WorldletError(f"Unknown hardware {quoted(hardware)}. The Hub has {', '.join(known)}.")
-    files, flavor = space_files(), SpaceHardware(hardware)
-    if not dry_run:
-        api = HfApi(token=write_token())
+    files, target = space_files(), Repo(space, "space", private, dry_run)
+    if not target.files >= _OF_EVERY_RELEASE:
+        target.refuse_other(target.files)
+    stale = sorted(name for name in target.files - files.keys() if _is_the_apps(name))
+    asked = hardware or (None if target.exists else ZERO_GPU)
+    new = {"space_sdk": "gradio", "space_hardware": asked}
+    summary = target.upload(files, stale, "Deploy worldlet", real_frames=False, **new)
+    if hardware and target.exists and not dry_run:
         with upload_errors(space):
-            options: dict[str, Any] = {"space_sdk": "gradio", "space_hardware": flavor}
-            api.create_repo(
-                space, repo_type="space", private=private or None, exist_ok=True, **options
-            )
-            there = api.list_repo_files(space, repo_type="space")
-            stale = [name for name in there if _is_code(name) and name not in files]
-            _commit(api, space, "space", files, "Deploy worldlet", stale)
-            api.request_space_hardware(space, flavor)  # one that was there already keeps its own
-    return _summary(f"{constants.ENDPOINT}/spaces/{space}", files, dry_run) | {"hardware": hardware}
+            target.api.request_space_hardware(space, SpaceHardware(hardware))
+    return summary | {"hardware": asked}
 
 
 def deploy_static(
-    space: str, world: str, *, private: bool = False, dry_run: bool = False
+    space: str, world: str, *, private: bool | None = None, dry_run: bool = False
 ) -> dict[str, Any]:
     """A Space with no server: the exported site of one world."""
-    _check_name(space)
+    check_name(space)
     files = site_files(world) | {CARD: _STATIC_CARD.encode()}
-    if not dry_run:
-        api = HfApi(token=write_token())
-        with upload_errors(space):
-            options: dict[str, Any] = {"private": private or None, "space_sdk": "static"}
-            api.create_repo(space, repo_type="space", exist_ok=True, **options)
-            if "app.py" in api.list_repo_files(space, repo_type="space"):
-                raise WorldletError(f"{space} holds an app. Give the static Space another name.")
-            _commit(api, space, "space", files, "Deploy a worldlet world")
-    return _summary(f"{constants.ENDPOINT}/spaces/{space}", files, dry_run)
+    target = Repo(space, "space", private, dry_run)
+    if "app.py" in target.files:
+        raise WorldletError(f"{space} holds an app. Give the static Space another name.")
+    if not (CARD in target.files and _STATIC_LINE.encode() in target.read(CARD)):
+        target.refuse_other(target.files)
+    stale = sorted(target.files & {"autopilot.onnx"} - files.keys())
+    message = "Deploy a worldlet world"
+    return target.upload(files, stale, message, real_frames=True, space_sdk="static")
 
 
 def world_files(source: str) -> Files:
@@ -100,6 +100,8 @@ def world_files(source: str) -> Files:
     for name in (CARD, SCORES, *PICTURES):
         if (beside / name).is_file():
             files[name] = (beside / name).read_bytes()
+    if CARD in files:  # an earlier release may have written it
+        files[CARD] = without_paths(files[CARD].decode(errors="replace")).encode()
     return files
 
 
@@ -108,7 +110,7 @@ def space_files() -> Files:
     paths += [
         path for name in _PACKAGES for path in (ROOT / name).rglob("*") if path.suffix in _CODE
     ]
-    paths += [path for path in ASSETS.rglob("*") if path.suffix in _ASSETS]
+    paths += [p for name in _FOLDERS for p in (ROOT / name).rglob("*") if p.suffix in _ASSETS]
     files = {}
     for path in sorted(path for path in paths if not path.name.startswith(".")):
         data = path.read_bytes()
@@ -118,26 +120,7 @@ def space_files() -> Files:
     return files
 
 
-def _is_code(name: str) -> bool:
-    return name.partition("/")[0] in _PACKAGES and name.endswith(_CODE)
-
-
-def _check_name(repo: str) -> None:
-    if not is_repo_name(repo):
-        raise WorldletError(f"A repo's name has the form OWNER/NAME, and {quoted(repo)} has not.")
-
-
-def _commit(
-    api: HfApi, repo: str, kind: str, files: Files, message: str, stale: Sequence[str] = ()
-) -> None:
-    operations: list[Any] = [CommitOperationAdd(name, data) for name, data in files.items()]
-    operations += [CommitOperationDelete(name) for name in stale]
-    api.create_commit(repo, operations, repo_type=kind, commit_message=message)
-
-
-def _summary(url: str, files: Files, dry_run: bool) -> dict[str, Any]:
-    return {
-        "url": url,
-        "dry_run": dry_run,
-        "files": {name: len(data) for name, data in files.items()},
-    }
+def _is_the_apps(name: str) -> bool:
+    """What `space_files` would take. An owner's own files belong elsewhere in the Space."""
+    folder = name.partition("/")[0]
+    return name.endswith(_CODE if folder in _PACKAGES else _ASSETS if folder in _FOLDERS else ())

@@ -8,9 +8,10 @@ from datasets.catalog import BUILT_IN
 from datasets.opening import open_footage
 from datasets.simulators import SIMULATORS
 from models.storage import WEIGHTS
-from training.settings import Settings, Steps
+from training.settings import Settings
 from training.watch import Say
 from utils.errors import WorldletError, quoted
+from utils.names import BUILT_IN_PREFIX
 from utils.progress import Report, silent
 from workflows.record import record
 from workflows.small_models import train_autopilot, train_embedding
@@ -38,30 +39,30 @@ RECIPES = {
             Recording("paddles", 160_000, 3, 2, "scripted", 30),
             Recording("paddles", 80_000, 2, 1, "scripted"),
         ],
-        Settings(steps=Steps(4500, 600, 22_000), temperature=0.1, futures=1),
+        Settings(minutes=60),
     ),
     "bricks": Recipe(
         [
             Recording("bricks", 80_000, 1, 1, "scripted"),
             Recording("bricks-midgame", 200_000, 2, 3, "scripted"),
         ],
-        Settings(steps=Steps(4000, 1500, 22_000), temperature=0.1, futures=1),
+        Settings(minutes=60),
     ),
     "racer": Recipe(
         [Recording("racer", 60_000, 1, 1, "scripted")],
-        Settings(steps=Steps(4000, 1500, 12_000), temperature=0.3),
+        Settings(minutes=60),
     ),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
-        Settings(steps=Steps(3500, 6000, 6000, 9000), temperature=0.1, futures=1, painter=True),
+        Settings(minutes=60),
     ),
     "crafter": Recipe(
         [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
-        Settings(steps=Steps(3500, 4000, 5000, 9000), temperature=0.1, painter=True),
+        Settings(minutes=60),
     ),
     "freedoom": Recipe(
         [Recording("freedoom", 80_000, 1)],
-        Settings(steps=Steps(9000, 1500, 15_000), temperature=0.65, futures=2, texture=True),
+        Settings(minutes=60),
     ),
     "base": Recipe(
         [
@@ -70,12 +71,11 @@ RECIPES = {
             Recording("arcade-rooms", 16_000, 1, ratio=14),
             Recording("arcade-flat", 12_000, 1, ratio=10),
         ]
-        + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("procgen-")]
+        + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("scenic-")]
         + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Settings(steps=Steps(14_000, 6000, 4000), temperature=0.1, futures=1, general=True),
+        Settings(minutes=120, general=True),
     ),
 }
-# What these two recipes make is shipped beside the world of format 1, whose long dreams are better.
 RECIPES |= {"freedoom-2": RECIPES["freedoom"], "base-2": RECIPES["base"]}
 
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
@@ -116,7 +116,9 @@ def retrain(
         f"python cli.py retrain {name} --out runs",
     )
     game = name.removesuffix("-2")
-    unseen = game if game in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
+    unseen = (
+        BUILT_IN_PREFIX + game if game in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
+    )
     options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
     return train(paths, out / name, settings, resume=True, say=say, **options)
 

@@ -13,6 +13,7 @@ from utils.errors import WorldletError, whole_number
 from utils.figures import error_map, grid, labelled, save_png, stack, token_colours, zoom_for
 from utils.frames import psnr, thumbnail
 from utils.npz import Rows, write_npz
+from utils.outputs import mark
 from utils.progress import Report
 from workflows.choices import check_fps, check_seed, default_fps, footage_notes
 from workflows.jobs import Runner, frames_cost, run_here
@@ -20,6 +21,7 @@ from workflows.jobs import Runner, frames_cost, run_here
 MAX_FRAMES = 32
 MAX_CLIPS = 4
 FORMATS = ("png", "npz")
+_MARK = mark("reconstruct")
 _COLUMNS = 8
 _FRAMES_PER_REPORT = 512
 _PIXELS_PER_JOB = 2**25  # 8,192 frames of 64×64: few GPU calls, and bounded memory
@@ -61,7 +63,7 @@ class Reconstruction:
     def save(self, path: Path) -> None:
         if path.suffix.lower() == ".npz":
             names = ("original", "reconstruction", "tokens", "frame_indices")
-            write_npz(path, {name: getattr(self, name) for name in names})
+            write_npz(path, {name: getattr(self, name) for name in names}, _MARK)
             return
         scores = f": {self.summary['psnr']:.1f} dB (thumbnail {self.summary['baseline_psnr']:.1f})"
         zoom = zoom_for(self.original, 256 if self.original.shape[1] == 1 else 128)
@@ -69,7 +71,9 @@ class Reconstruction:
             labelled(grid(_wrapped(frames), zoom), title + scores * (title == "Reconstruction"))
             for title, frames in self.panels().items()
         ]
-        save_png(path, stack([stack(panels[:2], across=True), stack(panels[2:], across=True)]))
+        save_png(
+            path, stack([stack(panels[:2], across=True), stack(panels[2:], across=True)]), _MARK
+        )
 
 
 def check_request(num_frames: object, fps: object, seed: object) -> tuple[int, float | None, int]:

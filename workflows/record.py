@@ -9,7 +9,7 @@ from datasets.cache import MAX_SIDE, Facts, write_cache
 from datasets.opening import check_cache_name
 from datasets.simulators import SIMULATORS, Simulator
 from datasets.simulators.gym import PREFIX, GymGame
-from utils.environment import Driver, Environment, Restart, episodes, held_keys, sloppy, tapped_keys
+from utils.environment import Driver, Environment, Restart, episodes, sloppy, tapped_keys
 from utils.errors import WorldletError, quoted, whole_number
 from utils.frames import resize_frame
 from utils.progress import Report, silent
@@ -29,7 +29,7 @@ def record(
     episode_frames: int | None = None,
     report: Report = silent,
 ) -> dict[str, Any]:
-    """`score` in the summary is the mean reward of an episode."""
+    """`episodes` in the summary counts those that finished, and `score` is their mean return."""
     name = game if game.startswith(PREFIX) else game.lower()
     if name not in SIMULATORS and not name.startswith(PREFIX):
         raise WorldletError(
@@ -48,7 +48,9 @@ def record(
         environment = simulator.make(seed)
     else:
         environment = gym = GymGame(name.removeprefix(PREFIX), seed, size)
-        simulator = Simulator(lambda _: gym, frames + 1, (1,) * len(gym.actions), gym.fps)
+        simulator = Simulator(
+            lambda _: gym, frames + 1, (1,) * len(gym.actions), gym.fps, random_keys=tapped_keys
+        )
     drive = make_driver(driver, name, environment, seed, simulator)
     facts = Facts(simulator.fps, action_names=environment.actions, game=name)
     actions, rewards, ends = [], [], []
@@ -65,13 +67,13 @@ def record(
             ends.append(step.cut and not isinstance(step, Restart))
             report(f"Recording {name}", number / frames)
         facts.actions, facts.rewards, facts.ends = map(np.array, (actions, rewards, ends))
-    count = len(facts.cuts) + 1
+    count = len(facts.cuts)
     return {
         "game": name,
         "out": str(out),
         "frames": frames,
         "episodes": count,
-        "score": sum(rewards) / count,
+        "score": sum(rewards[: facts.cuts[-1]]) / count if count else None,
     }
 
 
@@ -91,5 +93,5 @@ def make_driver(
             scripted = ", ".join(name for name, each in SIMULATORS.items() if each.script)
             raise WorldletError(f"{game} has no scripted player. These have: {scripted}.")
         return sloppy(lambda: script(environment), simulator.key_weights, seed)
-    keys = (tapped_keys if game.startswith(PREFIX) else held_keys)(simulator.key_weights, seed)
+    keys = simulator.random_keys(simulator.key_weights, seed)
     return lambda frame, cut: next(keys)

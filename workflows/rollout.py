@@ -18,6 +18,7 @@ from utils.errors import WorldletError, whole_number
 from utils.figures import labelled, stack, zoom_for
 from utils.frames import enlarge, psnr
 from utils.npz import Rows, write_npz
+from utils.outputs import mark
 from utils.progress import Report, silent
 from utils.video import video_writer
 from workflows.choices import check_fps, check_seed, default_fps, footage_notes
@@ -30,6 +31,7 @@ _STARTS_TRIED, _STEPS_TRIED = 12, 16
 _LIVELY = 0.5  # the share of steps in which something moves, at a good start
 _FROZEN = 8  # frames
 FORMATS = ("mp4", "gif", "npz")
+_MARK = mark("rollout")
 
 
 def check_request(
@@ -70,7 +72,7 @@ class Rollout:
         self._real = self._choose(part or scoring_part(world, footage), count, step, seed)
         self.context = self._read(0, world.context_length)
         self.truth_indices = self._real[world.context_length + every - 1 :: every]
-        recorded = recorded_actions(world, footage, np.array(self._real[:-1]))
+        recorded = recorded_actions(world, footage, np.array(self._real))
         self.dreaming = Dreaming(self._read, len(self._real), recorded, script, count, every, seed)
         self.notes = [*footage_notes(world, footage), *self._notes(wanted, asked=fps is not None)]
 
@@ -206,7 +208,7 @@ def write_video(path: Path, start: np.ndarray, shown: Iterable[Shown], fps: floa
     def half(frame: np.ndarray, label: str) -> np.ndarray:
         return labelled(enlarge(frame, zoom_for(start, side)), label, side // 16)
 
-    with video_writer(path, fps) as add:
+    with video_writer(path, fps, _MARK) as add:
         last = start
         add(stack([half(start, "Real"), half(start, "Dream starts here")], across=True))
         for number, (frame, truth, action) in enumerate(shown, 1):
@@ -242,4 +244,4 @@ def write_arrays(
         "action_names": np.array(action_names),
         "frame_indices": frame_indices,
     }
-    write_npz(path, arrays)
+    write_npz(path, arrays, _MARK)

@@ -9,6 +9,7 @@ from utils.environment import held_keys
 from utils.errors import WorldletError, quoted
 
 MAX_SCRIPT_LENGTH = 100_000
+_SIGNS = re.compile(r"[,;*×]")  # of a script, which an action's name may hold too
 _RUN = re.compile(r"(?P<name>[^*×]+)(?:[*×] ?(?P<count>[0-9]{1,12}))?")
 
 
@@ -43,6 +44,9 @@ def parse_script(text: object, actions: Sequence[str], seed: int = 0) -> Script 
         return Script((), len(actions), seed)
     known = {str(n): n for n in range(len(actions))} | {a.lower(): n for n, a in enumerate(actions)}
     runs = []
+    for name in sorted(filter(_SIGNS.search, actions), key=len, reverse=True):
+        whole = rf"(?i)(?:^|(?<=[,;\n\r]))\s*{re.escape(name)}(?= *([,;\n\r*×]|$))"
+        text = re.sub(whole, str(actions.index(name)), text)
     for item in filter(None, map(str.strip, re.split(r"[,;\n\r]", text))):
         match = _RUN.fullmatch(" ".join(item.split()))
         if not match or int(match["count"] or 1) < 1:

@@ -1,5 +1,6 @@
 """A world as files that a browser plays, and as a static site around them."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from datasets.catalog import DEFAULT_FPS
 from datasets.simulators import OUR_GAMES
 from evaluation.probes import can_probe
-from models.export import STATE, check_exportable, export_onnx, export_policy
+from models.export import check_exportable, export_onnx, export_policy, state_names
 from models.policy import HIDDEN, shipped_policy
 from models.world import World
 from utils.errors import WorldletError
-from utils.files import ASSETS, replacing
+from utils.files import ASSETS, write_files
+from utils.outputs import sole_writer
+from workflows.outputs import MANIFEST
 
 PLAYER, RUNTIME = ASSETS / "player", ASSETS / "runtime"
 FASTEST, SLOWEST = 30, 2  # frames a second
@@ -43,7 +46,8 @@ def world_files(world: World, name: str) -> Files:
             else world.starts[number]
         )
         state = world.start(clip, past_actions=idle if real else None).state
-        tensors = {key: pack(part.cpu().numpy()) for key, part in zip(STATE, state, strict=True)}
+        parts = zip(state_names(state), state, strict=True)
+        tensors = {name: pack(part.cpu().numpy()) for name, part in parts}
         starts.append(
             {"tensors": tensors | {"picture": pack(clip[-1:])}, "real": real and real.state}
         )
@@ -58,9 +62,9 @@ def world_files(world: World, name: str) -> Files:
         "keys": list(world.keys.items()),
         "temperature": world.config.temperature,
         "general": world.config.general,
-        "scored": any(world.config.dynamics.rewards),
+        "scored": bool(world.rewards),
         "noise": world.networks.dynamics.noise(np.random.default_rng(0), state, 0).shape,
-        "levels": world.fsq.levels,
+        "levels": world.gumbel_planes,
         "starts": starts,
     }
     if real:
@@ -86,17 +90,34 @@ def site_files(source: str) -> Files:
 
 
 def export(source: str, out: Path) -> dict[str, Any]:
-    """`out` is a new or empty folder, or an earlier export."""
-    if out.exists() and not (
-        out.is_dir() and ((out / "step.onnx").is_file() or not any(out.iterdir()))
-    ):
-        raise WorldletError(f"{out} holds something else. Choose a new or empty folder.")
+    """Of an earlier export in `out`, it replaces only what is still as that one wrote it."""
     files = site_files(source)
-    write_files(out, files)
+    with sole_writer(out):
+        unchanged = _unchanged(out)
+        if own := next((n for n in files if n not in unchanged and (out / n).exists()), None):
+            raise WorldletError(
+                f"{out / own} is not as an export wrote it, and would be lost. Move it away, or "
+                "choose another folder."
+            )
+        listed = {name: _checksum(data) for name, data in files.items()}
+        write_files(out, {MANIFEST: json.dumps(listed, indent=1).encode()} | files)
+        for name in unchanged - files.keys():
+            (out / name).unlink()
     return {"out": str(out), "files": {name: len(data) for name, data in files.items()}}
 
 
-def write_files(folder: Path, files: Files) -> None:
-    for name, data in files.items():
-        with replacing(folder / name) as partial:
-            partial.write_bytes(data)
+def _unchanged(folder: Path) -> set[str]:
+    try:
+        listed = dict(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return set()
+    there = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
+    return {
+        name
+        for name in listed.keys() & there.keys()
+        if there[name].is_file() and _checksum(there[name].read_bytes()) == listed[name]
+    }
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

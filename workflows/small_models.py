@@ -14,7 +14,7 @@ from datasets.footage import Footage
 from datasets.simulators import SIMULATORS
 from models.embedding import Embedding
 from models.policy import AGENT, Policy
-from models.storage import WEIGHTS, write_weights
+from models.storage import WEIGHTS, weights_file
 from models.world import World
 from training.autopilot import PPOSettings, autopilot_stage, dreamed_games, ppo_stage
 from training.distributed import Distributed, stopping_between_steps
@@ -23,7 +23,8 @@ from training.loop import Budget, Stage, fit
 from training.settings import Settings
 from utils.devices import choose_device, describe_device
 from utils.errors import WorldletError
-from utils.files import write_text
+from utils.files import write_files
+from utils.outputs import is_vacant, sole_writer
 from utils.progress import Report, silent
 
 
@@ -45,10 +46,8 @@ def train_agent(
 ) -> dict[str, Any]:
     """A policy that has only ever played in the dream of the world `source`."""
     Settings(minutes=minutes, seed=seed)  # which checks them
-    if out.exists() and not (out.is_dir() and ((out / AGENT).is_file() or not any(out.iterdir()))):
-        raise WorldletError(f"{out} holds something else. Choose a new or empty folder.")
     world, settings = World.from_pretrained(source, device=None), PPOSettings()
-    if world.format_version != 2 or len(world.config.dynamics.rewards) < 2:
+    if len(world.rewards) < 2:
         raise WorldletError(
             f"{world.name} dreams no rewards, so an agent has nothing to learn. Train a world on "
             "footage that has them, such as a recording."
@@ -56,14 +55,16 @@ def train_agent(
     torch.manual_seed(seed)
     policy, ranks = Policy(len(world.actions)), Distributed(torch.device("cpu"))
     stage = ppo_stage(policy, functools.partial(dreamed_games, world, settings), settings)
-    with tempfile.TemporaryDirectory() as work:
+    with sole_writer(out), tempfile.TemporaryDirectory() as work:
+        if not is_vacant(out):
+            raise WorldletError(f"{out} is not empty. Choose a new or empty folder.")
         checkpoint = Path(work) / WEIGHTS
         progress = fit(stage, Budget(seconds=60 * minutes), ranks, checkpoint, report=report)
-    parts = np.array_split([each["reward"] for each in progress.history], min(5, progress.step))
-    facts = {"world": world.name, "actions": world.actions, "steps": progress.step}
-    facts["dreamed_reward"] = [float(part.mean()) for part in parts]
-    write_text(out / AGENT, json.dumps(facts, indent=1) + "\n")
-    write_weights(out / WEIGHTS, policy)
+        parts = np.array_split([row["reward"] for row in progress.history], min(5, progress.step))
+        facts = {"world": world.name, "actions": world.actions, "steps": progress.step}
+        facts["dreamed_reward"] = [float(part.mean()) for part in parts]
+        described = json.dumps(facts, indent=1) + "\n"
+        write_files(out, {AGENT: described.encode(), WEIGHTS: weights_file(policy)})
     return facts | {"out": str(out)}
 
 
@@ -80,8 +81,10 @@ def _train(
 ) -> dict[str, Any]:
     ranks, checkpoint = Distributed(device), out.parent / "checkpoints" / out.name
     stage.model.to(device)
-    with stopping_between_steps(ranks):
+    with sole_writer(out.parent), stopping_between_steps(ranks):
+        if not (is_vacant(out.parent) or checkpoint.exists()):
+            raise WorldletError(f"{out.parent} holds something else. Choose another folder.")
         progress = fit(stage, Budget(steps), ranks, checkpoint, report=report)
-    write_weights(out, kept)
+        write_files(out.parent, {out.name: weights_file(kept)})
     hardware = describe_device(device)
     return {"out": str(out), "steps": steps, "seconds": progress.seconds, "hardware": hardware}

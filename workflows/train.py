@@ -1,37 +1,42 @@
 """From footage to a folder with a world, its scores, its pictures and its model card."""
 
+import contextlib
 import json
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from datasets.footage import Footage
 from datasets.opening import open_footage
 from evaluation.card import model_card, step_counts
-from evaluation.evaluate import Effort, Scores, evaluate
+from evaluation.evaluate import AFTER_TRAINING, Effort, Scores, evaluate
 from evaluation.heldout import step_stride
-from models.storage import CARD, PICTURES, SCORES
+from evaluation.verdict import is_worse
+from models.storage import CARD, PICTURES, SCORES, stored_files
 from models.world import World
 from training.checkpoint import Progress, weights_checksum
 from training.data import gather
 from training.distributed import Distributed, join_ranks, stopping_between_steps
+from training.earlier import take_over
 from training.folder import RunFolder
 from training.init import first_world
 from training.settings import Settings
-from training.train import SCORING_SHARE, Run
+from training.train import Run
 from training.watch import Say
 from utils.devices import describe_device
 from utils.figures import sheet
-from utils.files import write_text
+from utils.files import write_files, write_text
+from utils.outputs import sole_writer
 from utils.progress import Report, silent
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
 _EXTENDED = " That was its last round: it went on from a shorter run."
-_SCORES_SHARE = 0.7  # of the time that a run leaves over; the rest is for the pictures
+_NOT_KEPT = "More training gave a world that scores worse, so the earlier one is kept."
 
 
 def train(
@@ -54,8 +59,8 @@ def train(
     `reading` has further options for `open_footage`. `say` gets lines for the user.
     """
     began = began or time.monotonic()
-    with join_ranks() as ranks:
-        report = report if ranks.leads else silent
+    with join_ranks() as ranks, sole_writer(out) if ranks.leads else contextlib.nullcontext():
+        report, say = (report, say) if ranks.leads else (silent, None)
         folder = RunFolder(out, ranks, resume=resume)
         settings = folder.extend(settings)
         start = World.from_pretrained(settings.start) if settings.start else None
@@ -65,97 +70,89 @@ def train(
             open_footage(s, size=settings.size, report=report, **reading or {}).prepare(report)
             for s in sources
         ]
-        for footage in footages if ranks.leads else ():
-            if footage.facts.note and say:
-                say(f"note: {footage.facts.note}")
         data = gather(footages, settings, start)
-        name, local_tokens = out.resolve().name, not folder.began_as_format_1
-        world = first_world(data, settings, start, name, local_tokens=local_tokens)
-        folder.begin(settings, footages, start and weights_checksum(start.networks))
-        if "summary" not in folder.state:
-            with stopping_between_steps(ranks):
-                run = Run(settings, folder, ranks, began, report, say=say)
-                progress = run.train(world, data)
-            if ranks.leads:
-                world.save(out)
-                shown = [open_footage(score_on).prepare()] if score_on else footages
-                scores = _scores(
-                    world, shown, None if score_on else _allowed(settings, progress), report
-                )
-                _draw(world, shown[0], progress, out, brief=_allowed(settings, progress) <= 5)
-                note = _EXTENDED if "round" in folder.state else ""
-                summary = _write_card(world, scores, progress, out, ranks, command, note)
-                folder.note(summary=summary)
-    folder.clear_work()
+        world = first_world(data, settings, start, out.resolve().name)
+        with folder.begin(settings, footages, start and weights_checksum(start.networks)):
+            if "summary" not in folder.state:
+                world, progress = take_over(folder, ranks, world, start, data, settings)
+                for note in _notes(world, start, footages) if say else ():
+                    say(f"note: {note}")  # type: ignore[misc]
+                if "dynamics" not in progress:
+                    with stopping_between_steps(ranks):
+                        run = Run(settings, folder, ranks, began, report, say=say)
+                        progress = run.train(world, data, progress)
+                if ranks.leads:
+                    shown = [open_footage(score_on).prepare()] if score_on else footages
+                    effort = Effort(probes=True) if score_on else AFTER_TRAINING
+                    ending = _Ending(folder, ranks, shown, effort, report)
+                    folder.note(summary=ending.finish(world, start, progress, command))
+        folder.clear_work()
     if not ranks.leads:
         return None
     return dict(folder.state["summary"], out=str(out), seconds=time.monotonic() - began)
 
 
-def _allowed(settings: Settings, progress: dict[str, Progress]) -> float:
-    """The seconds that scoring may take."""
-    spent = sum(stage.seconds for stage in progress.values())
-    return _SCORES_SHARE * SCORING_SHARE * (60 * settings.minutes if settings.minutes else spent)
+def _notes(world: World, start: World | None, footages: Sequence[Footage]) -> list[str]:
+    notes = [footage.facts.note for footage in footages if footage.facts.note]
+    if start and start.format_version != world.format_version:
+        notes.append(
+            f"{start.name} is of format {start.format_version}, so only its tokenizer and its "
+            "actions are kept. The dynamics starts anew."
+        )
+    return notes
 
 
-def _scores(
-    world: World, footages: Sequence[Footage], seconds: float | None, report: Report
-) -> list[Scores]:
-    def effort(footage: Footage) -> Effort:
-        if seconds is None:
-            return Effort(probes=True)
-        return Effort.within(seconds / len(footages) / _step_seconds(world, footage))
+class _Ending(NamedTuple):
+    """Scores a trained world, and writes it with its card."""
 
-    return [evaluate(world, footage, effort(footage), report) for footage in footages]
+    folder: RunFolder
+    ranks: Distributed
+    footages: Sequence[Footage]
+    effort: Effort
+    report: Report
 
+    def finish(
+        self, world: World, start: World | None, progress: dict[str, Progress], command: str
+    ) -> dict[str, Any]:
+        """The run's summary. A further round takes the earlier world's place only if no worse."""
+        state, scores = self.folder.state, self._scores(world)
+        if start and "round" in state:
+            start.networks.to(world.device)
+            if any(map(is_worse, scores, before := self._scores(start))):
+                earlier = state.get("earlier_summary", {"actions": start.actions})
+                return dict(earlier, scores=before, notes=[_NOT_KEPT])
+        seconds = sum(stage.seconds for stage in progress.values())
+        steps = {name: stage.step for name, stage in progress.items() if stage.step}
+        hardware = describe_device(self.ranks.device)
+        hardware += f", in each of {self.ranks.size} processes" * (self.ranks.size > 1)
+        training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(steps)}"
+        training += _EXTENDED * ("round" in state)
+        card = model_card(world, scores, command=command, training=training, pictures=PICTURES)
+        texts = {CARD: card, SCORES: json.dumps(scores, indent=1) + "\n"}
+        files = {name: text.encode(errors="replace") for name, text in texts.items()}
+        write_files(self.folder.path, stored_files(world) | files | self._draw(world, progress))
+        return {
+            "actions": world.actions,
+            "steps": steps,
+            "hardware": hardware,
+            "waiting_for_data": sum(s.waiting for s in progress.values()) / max(seconds, 1e-9),
+            "scores": scores,
+            "notes": [],
+        }
 
-def _draw(
-    world: World, footage: Footage, progress: dict[str, Progress], out: Path, *, brief: bool
-) -> None:
-    frames = min(4, footage.longest_shot(footage.held_out) // step_stride(world, footage))
-    curves = {name: _smoothed(stage.history) for name, stage in progress.items() if stage.history}
-    fps = world.fps and max(1, world.fps)
-    write_text(out / PICTURES[0], sheet(curves, "step"))
-    reconstruct(world, footage, num_frames=frames, fps=fps).save(out / PICTURES[1])
-    Rollout(world, footage, num_frames=8 if brief else 32, fps=fps).save(out / PICTURES[2])
+    def _scores(self, world: World) -> list[Scores]:
+        return [evaluate(world, footage, self.effort, self.report) for footage in self.footages]
 
-
-def _write_card(
-    world: World,
-    scores: list[Scores],
-    progress: dict[str, Progress],
-    out: Path,
-    ranks: Distributed,
-    command: str,
-    note: str,
-) -> dict[str, Any]:
-    seconds = sum(stage.seconds for stage in progress.values())
-    steps = {name: stage.step for name, stage in progress.items()}
-    hardware = describe_device(ranks.device) + (
-        f", in each of {ranks.size} processes" if ranks.size > 1 else ""
-    )
-    training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(steps)}"
-    training += note
-    write_text(
-        out / CARD, model_card(world, scores, command=command, training=training, pictures=PICTURES)
-    )
-    write_text(out / SCORES, json.dumps(scores, indent=1) + "\n")
-    waiting = sum(stage.waiting for stage in progress.values()) / seconds
-    return {
-        "actions": world.actions,
-        "steps": steps,
-        "hardware": hardware,
-        "waiting_for_data": waiting,
-        "scores": scores,
-    }
-
-
-def _step_seconds(world: World, footage: Footage) -> float:
-    """What one dreamed frame costs here, in a small batch."""
-    dream = world.start(world.fit(footage[:1])[None].repeat(4, axis=0))
-    began = time.monotonic()
-    dream.step(0), dream.step(0)
-    return (time.monotonic() - began) / 8
+    def _draw(self, world: World, progress: dict[str, Progress]) -> dict[str, bytes]:
+        footage, fps = self.footages[0], world.fps and max(1, world.fps)
+        frames = min(4, footage.longest_shot(footage.held_out) // step_stride(world, footage))
+        curves = {name: _smoothed(s.history) for name, s in progress.items() if s.history}
+        with tempfile.TemporaryDirectory() as work:
+            losses, redrawn, dreamed = (Path(work) / name for name in PICTURES)
+            write_text(losses, sheet(curves, "step"))
+            reconstruct(world, footage, num_frames=frames, fps=fps).save(redrawn)
+            Rollout(world, footage, num_frames=32, fps=fps).save(dreamed)
+            return {path.name: path.read_bytes() for path in (losses, redrawn, dreamed)}
 
 
 def _smoothed(history: list[dict[str, float]]) -> list[tuple[float, float]]:

@@ -4,7 +4,6 @@ import { LocalGame } from "./local.js";
 const MOST_BUFFER = 100; // ms that a frame may be held back, to even out the network
 const SOURCES = {
   1: "A network draws what changes, but new scenery is pasted from frames that this older kind of world has stored.",
-  2: "A network draws every frame after the first.",
 };
 
 async function ask(url, body) {
@@ -22,7 +21,7 @@ export async function openGame(site, choice, progress) {
     const why = game ? ", as this device is too slow for it" : "";
     game?.close();
     game = new ServerGame(`${site}/play`, choice);
-    game.where = `It runs on the server's CPU${why}. ${SOURCES[found.format] ?? ""}`;
+    game.where = `It runs on the server's CPU${why}. ${SOURCES[found.format] ?? "A network draws every frame after the first."}`;
   }
   const link = new URL(`${site}/?${new URLSearchParams({ tab: "play", world: choice })}`, location.href).href;
   return Object.assign(game, { name: "dream", link, expires: found.seconds_left && new Date(Date.now() + 1000 * found.seconds_left) });

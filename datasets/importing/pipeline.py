@@ -163,6 +163,11 @@ class _Pass:
         side = options.size or DEFAULT_SIZE
         shape = (height, width) if source.framed and not options.size else (side, side)
         self._shape = self._shape or shape
+        if source.framed and min(shape) > max(size):
+            self._notes.append(
+                f"{source.name} is enlarged from {width}×{height}, which adds no detail. For "
+                f"that, record it again with --size {side}."
+            )
         if shape != self._shape:
             self._notes.append(f"{source.name} is resized to match the first recording.")
         return Framer(size, box, self._shape, options.fit)

@@ -1,5 +1,6 @@
 """Recorded actions, rewards and ends, from any source, and how they follow the frames kept."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -121,7 +122,7 @@ def _discrete(
     if (
         actions.dtype.kind not in "biuf"
         or (actions % 1 != 0).any()
-        or (several and not np.isin(actions, (0, 1)).all())
+        or (several and ((actions < 0) | (actions > 1)).any())
     ):
         raise WorldletError(
             f"{name} has continuous actions, or several numbers to a step. A world needs one "
@@ -136,8 +137,11 @@ def _discrete(
     if (actions.sum(axis=1) == 1).all():
         return _checked(name, actions.argmax(axis=1), keys)
     chords, indices = np.unique(actions != 0, axis=0, return_inverse=True)
-    words = np.array(["-".join(np.array(keys)[chord]) or "none" for chord in chords])
-    return _discrete(name, words[indices.ravel()], None)
+    if len(chords) > MAX_ACTIONS:
+        raise WorldletError(f"{name} has {len(chords)} actions; the limit is {MAX_ACTIONS}.")
+    words = np.array(["-".join(itertools.compress(keys, chord)) or "none" for chord in chords])
+    of_chords, names = _discrete(name, words, None)
+    return of_chords[indices.ravel()], names
 
 
 def _checked(

@@ -1,7 +1,7 @@
 """Games that can be played and recorded. A game is a row."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from datasets.simulators import scenes
@@ -10,9 +10,9 @@ from datasets.simulators.bricks import Bricks
 from datasets.simulators.crafter import Crafter
 from datasets.simulators.freedoom import Freedoom
 from datasets.simulators.paddles import Paddles
-from datasets.simulators.procgen import Procgen
+from datasets.simulators.procgen import Procgen, keys_of
 from datasets.simulators.racer import Racer
-from utils.environment import Environment
+from utils.environment import Environment, held_keys, sticky_keys
 
 # They need nothing installed, and the browser's player has a copy of each.
 OUR_GAMES: dict[str, type[Paddles | Bricks | Racer]] = {
@@ -46,6 +46,7 @@ class Simulator(NamedTuple):
     key_weights: tuple[float, ...]  # how often the random driver picks each action
     fps: float = 15
     script: Callable[[Any], int] | None = None  # a good action, from the game's own state
+    random_keys: Callable[[Sequence[float], int], Iterator[int]] = held_keys
 
 
 _ARCADE_KEYS = (3, 3, 4, 1, 1, 0.5, 0.5, 0.5, 0.5)
@@ -72,6 +73,15 @@ SIMULATORS = (
     }
     | {
         f"procgen-{game}": Simulator(
+            functools.partial(Procgen, game, keys=keys_of(game)),
+            200,
+            (1,) * len(keys_of(game)),
+            random_keys=sticky_keys,
+        )
+        for game in _PROCGEN
+    }
+    | {  # many short levels, smooth and with their backgrounds, for a general world
+        f"scenic-{game}": Simulator(
             functools.partial(Procgen, game, backgrounds=True, size=64),
             25,
             (1,) * (6 if game == "coinrun" else 7),

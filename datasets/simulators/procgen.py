@@ -15,20 +15,36 @@ INSTALL = (
 PLATFORM_KEYS = {"none": 4, "left": 1, "right": 7, "jump": 5, "left-jump": 2, "right-jump": 8}
 ARROW_KEYS = {"none": 4, "left": 1, "right": 7, "up": 5, "down": 3, "up-left": 2, "up-right": 8}
 _STUCK = 0.02  # of the pixels: the player alone
+_JUMPING = ("climber", "coinrun", "ninja")
+_FIRING = ("bossfight", "caveflyer", "dodgeball", "fruitbot", "ninja", "plunder", "starpilot")
+
+
+def keys_of(game: str) -> dict[str, int]:
+    """All that it takes to play it, with Procgen's codes."""
+    arrows = dict(list(ARROW_KEYS.items())[:5])
+    return (PLATFORM_KEYS if game in _JUMPING else arrows) | (
+        {"fire": 9} if game in _FIRING else {}
+    )
 
 
 class Procgen:
     """With a `size`, frames are Procgen's large picture shrunk smoothly, as a video would be."""
 
     def __init__(
-        self, game: str, seed: int, *, backgrounds: bool = False, size: int | None = None
+        self,
+        game: str,
+        seed: int,
+        *,
+        keys: dict[str, int] | None = None,
+        backgrounds: bool = False,
+        size: int | None = None,
     ) -> None:
         try:
             with contextlib.redirect_stderr(io.StringIO()):  # gym prints a notice on import
                 from procgen import ProcgenGym3Env
         except ImportError:
             raise WorldletError(f"Recording {game} needs Procgen. Run: {INSTALL}") from None
-        keys = PLATFORM_KEYS if game == "coinrun" else ARROW_KEYS
+        keys = keys or (PLATFORM_KEYS if game == "coinrun" else ARROW_KEYS)
         self.actions = tuple(keys)
         self._codes = list(keys.values())
         self._size = size

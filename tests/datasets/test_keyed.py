@@ -1,6 +1,7 @@
 """Footage with its keys: every layout gives back the arrays that it was written from."""
 
 import os
+import tracemalloc
 import zipfile
 
 import h5py
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 from datasets import import_footage, open_footage, write_footage
+from datasets.importing.keylog import read_keylog
+from datasets.importing.sources import open_sources
 from models.actions import assign_keys
 from tests.rigs.footage import barred, write_video
 from utils.errors import WorldletError
@@ -294,3 +297,29 @@ def test_steps_are_the_same_however_they_fall_into_blocks(tmp_path, monkeypatch)
     footage = import_footage(npz(tmp_path, frames=FRAMES, **ALL), tmp_path / "a.h5", every=2)
     assert footage.actions.tolist() == ACTIONS[:-2:2].tolist() and footage.cuts == [5, 10]
     assert footage.rewards.tolist() == REWARDS.reshape(-1, 2).sum(axis=1)[:-1].tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (lambda: "time,a,b\n" + "0,1,0\n" * 2_000_001, "limit of 2,000,000 rows"),
+        (lambda: "time,a\n0," + "," * 2**18, "limit of 131,072 characters"),
+        (lambda: "action\n" + "\n".join(f"key {n}" for n in range(2000)), "limit of 64"),
+    ],
+)
+def test_a_csv_past_a_limit_is_refused(play, tmp_path, text, cause):
+    (tmp_path / "keys.csv").write_text(text())
+    with pytest.raises(WorldletError, match=cause):
+        open_footage(play, actions=tmp_path / "keys.csv")
+
+
+def test_a_csv_takes_memory_of_a_few_times_its_size(play, tmp_path):
+    rows = (f"{n / 40_000:.6f},{n // 5000 % 2},0\n" for n in range(20_000))
+    (path := tmp_path / "keys.csv").write_text("time,a,b\n" + "".join(rows))
+    (source,) = open_sources(play)
+    read_keylog(path, source, None)  # what it imports is not to count
+    tracemalloc.start()
+    read_keylog(path, source, None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * path.stat().st_size

@@ -6,7 +6,7 @@ import torch
 
 from datasets import open_footage
 from models import World
-from models.format1.backdrop import Backdrop, Cover
+from models.readers.format1.backdrop import Backdrop, Cover
 from tests.models.test_scenery import floats, view
 from tests.rigs.worlds import released_folder
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from models.actions import assign_keys, general_codes, nearest_code
-from models.format1.canvas import DRAW, KEEP, MOVE, Canvas, shift, uncovered
-from models.format1.steering import Steering
 from models.motion import measure_motion
+from models.readers.format1.canvas import DRAW, KEEP, MOVE, Canvas, shift, uncovered
+from models.readers.format1.steering import Steering
 from models.tokenizer import FSQ
 from tests.rigs.footage import episode
 from utils.frames import psnr, resize_frame

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from models.format1.album import Album, AlbumConfig
-from models.format1.config import Format1Config
-from models.format1.mirror import Mirror
-from models.format1.scenery import Pages, Scenery
+from models.readers.format1.album import Album, AlbumConfig
+from models.readers.format1.config import Format1Config
+from models.readers.format1.mirror import Mirror
+from models.readers.format1.scenery import Pages, Scenery
 from models.tokenizer import FSQ
 
 LEVEL = cv2.resize(np.random.default_rng(0).integers(0, 256, (50, 50, 3), np.uint8), (300, 300))

@@ -1,6 +1,5 @@
-"""The step of format 2: pure, batched, exportable."""
+"""The step of a dream: pure, batched, exportable."""
 
-import functools
 import json
 import pickle
 
@@ -8,31 +7,16 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-import torch.nn.functional as F
 
 from models import World
 from models.config import WorldConfig
-from models.dynamics import (
-    BINS,
-    KEEP,
-    MOVE,
-    State,
-    Truth,
-    _source_loss,
-    advance,
-    first_state,
-    map_taps,
-    read_map,
-    scroll_map,
-    shifted,
-    step,
-    write_map,
-)
-from models.export import INPUTS, FlatStep, example_inputs, export_onnx, export_program
-from models.tokenizer import Tokenizer, TokenizerConfig, spectra, start_at_zero
+from models.dynamics import DEAD_FLOW, Truth, compose, contrast, loss, squared_error
+from models.export import FlatStep, example_inputs, export_onnx, export_program, state_names
+from models.world import CHANCE, KEPT
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
-from tests.rigs.worlds import PARTS, random_world, released_folder
+from tests.rigs.worlds import random_world, released_folder
+from training.init import seeded_world
 from training.settings import SIZES
 from utils.errors import WorldletError
 from utils.frames import psnr
@@ -41,9 +25,11 @@ from utils.pixels import to_bytes, to_floats
 KEYS = [1, 2, 2, 0, 1, 1]
 
 
-@pytest.fixture(scope="module", params=PARTS)
+@pytest.fixture(scope="module", params=["new", "camera", "painter"])
 def world(request):
-    return random_world(request.param)
+    """Of today's format, and two of format 2."""
+    new = request.param == "new"
+    return random_world() if new else World.from_pretrained(released_folder(request.param, 2))
 
 
 def test_a_step_changes_nothing_that_it_is_given_and_keeps_every_shape(world):
@@ -51,10 +37,7 @@ def test_a_step_changes_nothing_that_it_is_given_and_keeps_every_shape(world):
     before = [part.clone() for part in state]
     noise = networks.dynamics.noise(np.random.default_rng(0), state, 1)
     with torch.inference_mode():
-        once, twice = (
-            step(networks.dynamics, networks.tokenizer, state, torch.arange(3), noise)
-            for _ in range(2)
-        )
+        once, twice = (networks.step(state, torch.arange(3), noise) for _ in range(2))
     assert all(map(torch.equal, state, before))
     assert all(map(torch.equal, (*once[0], *once[1:]), (*twice[0], *twice[1:])))
     assert [(p.shape, p.dtype) for p in once[0]] == [(p.shape, p.dtype) for p in state]
@@ -80,49 +63,18 @@ def test_a_format_1_dream_forks_too_and_has_no_reward(format_1_world):
 @torch.inference_mode()
 def test_the_dreams_of_a_batch_do_not_touch_each_other(world):
     together, networks = world.start(world.starts).state, world.networks
-    alone = State(*(part[1:2] for part in together))
+    alone = type(together)(*(part[1:2] for part in together))
     for keys in torch.tensor(KEYS).view(2, 3):
         noise = networks.dynamics.noise(np.random.default_rng(0), together, 0)
-        together, frames, *_ = step(networks.dynamics, networks.tokenizer, together, keys, noise)
-        alone, frame, *_ = step(networks.dynamics, networks.tokenizer, alone, keys[1:2], noise[1:2])
+        together, frames, *_ = networks.step(together, keys, noise)
+        alone, frame, *_ = networks.step(alone, keys[1:2], noise[1:2])
     assert psnr(to_bytes(frames[1:2]).numpy(), to_bytes(frame).numpy()) > 50
 
 
 def test_a_rollout_of_a_batch_gives_each_row_its_own_keys():
-    world = random_world("camera")
+    world = random_world()
     together = world.rollout(world.starts, [KEYS[:2], KEYS[2:4], KEYS[4:]], temperature=0)
     assert psnr(together[1], world.rollout(world.starts[1], KEYS[2:4], temperature=0)) > 50
-
-
-@pytest.mark.parametrize(
-    ("chances", "shift"),
-    [
-        ({4: 0.75, 8: 0.25}, 5),
-        ({0: 0.4, -4: 0.6}, -2),
-        ({0: 0.6, -4: 0.4}, 0),
-        ({0: 0.45, 28: 0.55}, 28),
-    ],
-)
-def test_the_camera_blends_shifts_a_pixel_apart_and_chooses_between_others(chances, shift):
-    world = random_world("camera")
-    camera, logits = world.networks.dynamics.camera, torch.full((2, BINS), -30.0)
-    for quarters, chance in chances.items():
-        logits[:, BINS // 2 + quarters] = np.log(chance)
-    start_at_zero(camera.head)
-    camera.action_prior.weight.data[1] = logits.flatten()
-    state = world.start(world.starts[0]).state
-    with torch.inference_mode():
-        assert camera.predict(state, torch.tensor([1])).tolist() == [[shift, shift]]
-
-
-def test_of_two_good_sources_the_slightly_better_one_wins_clearly():
-    errors, logits = torch.tensor([1, 0, 0.003]).view(1, 3, 1, 1), torch.zeros(1, 3, 1, 1)
-    optimizer = torch.optim.Adam([logits.requires_grad_()], 0.3)
-    for _ in range(100):
-        optimizer.zero_grad()
-        _source_loss(logits, errors).backward()
-        optimizer.step()
-    assert logits.flatten().softmax(dim=0)[MOVE] > 0.8
 
 
 def test_any_multiple_of_the_patch_steps_on_any_device(world):
@@ -135,70 +87,13 @@ def test_any_multiple_of_the_patch_steps_on_any_device(world):
 def test_a_world_comes_back_from_its_folder(world, tmp_path):
     world.save(tmp_path)
     again = World.from_pretrained(tmp_path)
-    assert (again.config, again.format_version) == (world.config, 2)
+    assert (again.config, again.format_version) == (world.config, world.format_version)
     assert np.array_equal(*(w.rollout(w.starts[0], KEYS, seed=1) for w in (world, again)))
-
-
-@pytest.mark.parametrize("kind", ["camera", "painter"])
-def test_the_step_passes_torch_export(kind):
-    world = random_world(kind)
-    inputs = (*world.start(world.starts[0]).state, *example_inputs(world)[-2:])
-    inputs = [part.contiguous() for part in inputs]
-    with torch.no_grad():
-        exported, plain = export_program(world).module()(*inputs), FlatStep(world)(*inputs)
-    assert all(map(torch.allclose, exported, plain))
-
-
-@pytest.mark.parametrize("name", ["paddles", "hindsight", "painter"])
-def test_onnxruntime_gives_the_frames_that_torch_gives(name):
-    world = random_world(name) if name in PARTS else World.from_pretrained(name)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(export_onnx(world), options)
-    state, rng = world.start(world.starts[0]).state, np.random.default_rng(0)
-    noise, frames = functools.partial(world.networks.dynamics.noise, rng, state), []
-    for action in rng.integers(len(world.actions), size=16).repeat(4):
-        inputs = *state, torch.tensor([action]), noise(world.config.temperature)
-        with torch.inference_mode():
-            *state, picture, reward, end = FlatStep(world)(*inputs)
-        theirs = session.run(None, dict(zip(INPUTS, (t.numpy() for t in inputs), strict=True)))
-        assert np.abs(theirs[-3].astype(int) - picture.numpy()).max() <= 1
-        assert (theirs[-2], theirs[-1]) == (reward.numpy(), end.numpy())
-        frames.append(picture.numpy())
-    assert psnr(frames[0], frames[-1]) < 35
-
-
-def test_scenery_that_scrolls_off_and_back_by_quarter_pixels_does_not_melt():
-    dynamics = random_world().networks.dynamics
-    first = to_floats(next(scrolling(1, 32, 32))[None])
-    still = torch.zeros(1, 3, 2, dtype=torch.long)
-    state = first_state(dynamics, first, first, still, first[:, None])
-    scenery, position, frame = state.map_N4HW, state.position_N2, first
-    for shift in torch.tensor([[[3, 1]]] * 16 + [[[-3, -1]]] * 16):
-        scenery, position = scroll_map(scenery, position, shift, dynamics.config.margin)
-        taps = map_taps(scenery, position, frame)
-        frame, known = read_map(scenery, taps, shifted(frame, shift))
-        scenery = write_map(scenery, taps, frame, known < 0, dynamics.clear(frame))
-    assert np.array_equal(to_bytes(frame), to_bytes(first))
-
-
-def test_the_hindsight_tells_a_hud_from_scenery_and_sways_the_compositor():
-    world, frames = random_world("hindsight"), np.stack(list(scrolling(4, 32, 32)))
-    frames[:, :6] = frames[0, :6]
-    dream = world.start(frames)
-    hindsight = dream.state.hindsight_N2HW
-    kept, moved = hindsight[0, :, :, 8:-8]
-    assert kept[:6].max() == 0 and moved[:6].mean() > 0.5
-    assert moved[12:-6].mean() < kept[12:-6].mean() / 5
-    misled = dream.fork()
-    misled.state = misled.state._replace(hindsight_N2HW=hindsight.flip(1))
-    assert not np.array_equal(dream.step(1), misled.step(1))
-    assert torch.equal(dream.state.hindsight_N2HW, hindsight)
 
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 1), ("medium", 5), ("large", 25)])
 def test_each_model_has_about_its_stated_size(size, millions):
-    tokenizer, dynamics, _ = SIZES[size]
+    tokenizer, dynamics = SIZES[size]
     with torch.device("meta"):
         world = World(WorldConfig(("none",), tokenizer=tokenizer, dynamics=dynamics))
     assert world.parameter_count == pytest.approx(millions * 1e6, rel=0.2)
@@ -207,14 +102,12 @@ def test_each_model_has_about_its_stated_size(size, millions):
 @pytest.mark.parametrize(
     ("change", "field"),
     [
-        ({"format_version": 3}, "format version 3"),
+        ({"format_version": 4}, "format version 4"),
         ({"format_version": "2"}, "format_version"),
         ({"dynamics": {"width": 10**9}}, "dynamics.width"),
         ({"dynamics": {"width": "16"}}, "dynamics.width"),
-        ({"dynamics": {"camera": "false"}}, "dynamics.camera"),
-        ({"dynamics": {"camera": True}}, "dynamics.compositor"),
-        ({"dynamics": {"painter": {}}}, "dynamics.camera"),
-        ({"dynamics": {"painter": {"margin": 2}}}, "dynamics.painter.margin"),
+        ({"dynamics": {"ends": "false"}}, "dynamics.ends"),
+        ({"dynamics": {"corse_width": 16}}, "'corse_width'.*coarse_width"),
         ({"dynamics": {"rewards": []}}, "dynamics.rewards"),
         ({"dynamics": {"width": 1024, "coarse_width": 1024, "blocks": 64}}, "do not fit"),
         ({"tokenizer": {"digits": 40, "levels": 8}}, "tokenizer.digits"),
@@ -234,59 +127,88 @@ def test_a_wrong_config_is_refused_in_one_line_that_names_the_field(tmp_path, ch
     assert "\n" not in str(refusal.value)
 
 
-def test_a_pixel_that_is_called_kept_is_as_it_was(world):
-    if not world.config.dynamics.compositor:
-        world = World.from_pretrained("paddles")
-    dream = world.start(world.starts[0])
-    assert dream.sources() is None
-    before, after = dream.step(1), dream.step(2)
-    kept, changed = dream.sources() == KEEP, np.abs(after.astype(int) - before).max(axis=-1) > 32
-    assert kept.any() and changed.any() and (changed & kept).sum() <= 0.1 * changed.sum()
+def test_the_step_passes_torch_export(world):
+    inputs = (*world.start(world.starts[0]).state, *example_inputs(world)[-2:])
+    inputs = [part.contiguous() for part in inputs]
+    with torch.no_grad():
+        exported, plain = export_program(world).module()(*inputs), FlatStep(world)(*inputs)
+    assert all(map(torch.allclose, exported, plain))
 
 
-def test_training_learns_in_the_nearest_future_and_noise_draws_among_them():
-    world = random_world("plain")
-    networks, state = world.networks, world.start(world.starts[[0] * 40]).state
-    state = State(*(part.clone() for part in state))
-    given = networks.dynamics, networks.tokenizer, state, torch.ones(40).long(), state.position_N2
-    noise = networks.dynamics.noise(np.random.default_rng(0), state, 10)
-    drawn = advance(*given, noise)[1]
-    assert set(drawn.future_N.tolist()) == {0, 1, 2}
-    digits = drawn.digits_NLDHW.argmax(dim=1)
-    each = [drawn.digits_NLDHW[drawn.future_N == k][:1].expand_as(noise) for k in range(3)]
-    surprises = [F.cross_entropy(logits, digits, reduction="none") for logits in each]
-    nearest = torch.stack(surprises).flatten(2).sum(dim=2).argmin(dim=0)
-    assert len(nearest.unique()) > 1
-    assert torch.equal(advance(*given, 0 * noise, Truth(digits, *[None] * 3))[1].future_N, nearest)
+@pytest.mark.parametrize("name", ["new", "odd", "paddles", "painter"])
+def test_onnxruntime_gives_the_frames_that_torch_gives(name):
+    shape = {"new": (32, 32), "odd": (20, 36)}.get(name)
+    world = random_world(shape) if shape else World.from_pretrained(released_folder(name, 2))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(export_onnx(world), options)
+    first, rng, frames = world.start(world.starts[0]).state, np.random.default_rng(0), []
+    state, names = first, [*state_names(first), "action", "noise"]
+    for action in rng.integers(len(world.actions), size=8).repeat(4):
+        noise = world.networks.dynamics.noise(rng, first, world.config.temperature)
+        inputs = *state, torch.tensor([action]), noise
+        with torch.inference_mode():
+            *state, picture, reward, end = FlatStep(world)(*inputs)
+        theirs = session.run(None, dict(zip(names, (t.numpy() for t in inputs), strict=True)))
+        assert np.abs(theirs[-3].astype(int) - picture.numpy()).max() <= 1
+        assert (theirs[-2], theirs[-1]) == (reward.numpy(), end.numpy())
+        frames.append(picture.numpy())
+    assert psnr(frames[0], frames[-1]) < 35
 
 
-def test_the_search_follows_the_gradient_and_beats_the_encoders_second_try(coinrun):
-    tokenizer = World.from_pretrained(released_folder("base")).networks.tokenizer
-    pixels = to_floats(coinrun[::2500])
-    values = tokenizer.encode(pixels).detach().requires_grad_()
-    lost, slope = tokenizer._error_and_slope(values, pixels)
-    (gradient,) = torch.autograd.grad(tokenizer.decoder(values), values, lost.detach())
-    assert torch.allclose(slope, gradient, atol=1e-4)
-    with torch.inference_mode():
-        found, second = tokenizer.encode_by_search(pixels), tokenizer.encode_carefully(pixels)
-        errors = [F.mse_loss(tokenizer.decode(each), pixels) for each in (found, second)]
-    assert errors[0] < 0.9 * errors[1]
-    assert torch.allclose(tokenizer.fsq.values(tokenizer.fsq.round(found)), found, atol=1e-5)
-    assert found.abs().max() < 1.001
+def test_an_untrained_world_keeps_a_picture_exactly_for_ever():
+    world, frames = seeded_world(random_world().config, 0), np.stack(list(scrolling(4, 20, 36)))
+    assert np.array_equal(world.rollout(frames, [0] * 50)[-1], frames[-1])
 
 
-def test_spectra_tell_a_grain_from_a_plain_and_not_from_another_piece_of_it():
-    grain, other = 0.1 * torch.randn(2, 1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-    plain = torch.zeros_like(grain)
-    assert F.mse_loss(other, grain) > 1.5 * F.mse_loss(plain, grain)
-    found, lost = (F.mse_loss(spectra(each), spectra(grain)) for each in (other, plain))
-    assert found < lost / 3
+def test_a_flow_moves_the_picture_and_the_dream_tells_which_way():
+    world, frames = seeded_world(random_world().config, 0), np.stack(list(scrolling(4, 32, 32)))
+    world.networks.dynamics.pan.bias.data[:] = torch.tensor([-2 - DEAD_FLOW, 0])
+    dream = world.start(frames)
+    assert dream.flow() is None and dream.sources() is None
+    assert np.array_equal(dream.step(0)[:, 2:], frames[-1, :, :-2])
+    assert np.allclose(dream.flow(), [2, 0], atol=1e-4)
+    assert {world.source_names[n] for n in np.unique(dream.sources())} <= {"kept", "moved"}
 
 
-def test_the_texture_loss_prefers_a_blur_to_a_negative_with_the_right_spectra():
-    pixels = to_floats(np.stack(list(scrolling(4, 32, 32))))
-    tokenizer, losses = Tokenizer(TokenizerConfig(texture=True)), []
-    for decoded in (F.avg_pool2d(pixels, 3, 1, 1), -pixels):
-        tokenizer.decoder.forward = lambda _, decoded=decoded: decoded
-        losses.append(tokenizer.loss(pixels)[0])
-    assert losses[0] < losses[1]
+def test_a_flow_and_paint_too_small_to_act_still_get_a_gradient():
+    last = to_floats(next(scrolling(1, 8, 8))[None])
+    flow, paint = (torch.full((1, 2, 2, n), 0.05, requires_grad=True) for n in (2, 64))
+    frame = compose(last, flow, paint)
+    squared_error(frame, last.roll(1, 3)).backward()
+    assert torch.allclose(frame, last, atol=1e-5) and flow.grad.any() and paint.grad.any()
+
+
+def test_chance_is_marked_only_where_a_code_was_drawn_and_a_kept_pixel_is_as_it_was():
+    world = random_world()
+    calm, wild = (world.start(world.starts[0]) for _ in range(2))
+    calm.step(1, temperature=0)
+    change = np.abs(wild.step(1, temperature=2) - world.starts[0, -1].astype(int)).max(axis=-1)
+    assert CHANCE not in calm.sources() and CHANCE in wild.sources()
+    assert change[wild.sources() == KEPT].max() <= 8 < change[wild.sources() != KEPT].min() + 1
+
+
+def test_the_posterior_needs_no_code_for_a_right_guess_and_never_sees_past_an_end():
+    world, action = random_world(), torch.ones(3).long()
+    state, networks = world.start(world.starts).state, world.networks
+    state = type(state)(*(part.clone() for part in state))
+    noise = networks.dynamics.noise(np.random.default_rng(0), state, 1)
+    given = networks.tokenizer.encode(state.frames_NT3HW[:, -1]), state, action, noise
+    drawn = networks.dynamics(*given)
+    frames = drawn.guess_N3HW.detach() * torch.tensor([1, -1, -1]).view(3, 1, 1, 1)
+    truth = Truth(frames, action, torch.tensor([False, False, True]))
+    told = networks.dynamics(*given, truth)
+    assert not told.codes_NHW[0].any() and told.codes_NHW[1].any()
+    assert torch.equal(told.codes_NHW[2], drawn.codes_NHW[2])
+    terms = loss(told, state, truth, 1)
+    assert [name for name, term in terms.items() if term[2] != 0] == ["outcome"]
+
+
+def test_contrast_prefers_an_edge_a_pixel_off_to_a_blur_and_the_squared_error_does_not():
+    true = torch.tensor([-1.0] * 5 + [1] * 11).expand(1, 3, 16, 16)
+    off = torch.tensor([-1.0] * 6 + [1] * 10).expand(1, 3, 16, 16)
+    blur = (true + off) / 2
+    assert squared_error(blur, true) < squared_error(off, true)
+    assert squared_error(contrast(off), contrast(true)) < squared_error(
+        contrast(blur), contrast(true)
+    )

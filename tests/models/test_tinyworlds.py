@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from models import World
-from models.tinyworlds.parts import unpack
+from models.readers.tinyworlds.parts import unpack
 from models.tokenizer import FSQ
 from tests.rigs.devices import OneDevice
 from tests.rigs.tinyworlds import write_checkpoints

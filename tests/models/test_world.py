@@ -91,7 +91,9 @@ def test_a_world_opens_from_a_folder_a_zip_and_the_hub(base_world, hub, tmp_path
         assert np.array_equal(
             World.from_pretrained(source).rollout(frames, [2]), base_world.rollout(frames, [2])
         )
-    assert World.from_pretrained("coinrun").bits_per_token == 16  # the shipped name wins
+    assert World.from_pretrained("builtin:coinrun").bits_per_token == 16
+    with pytest.raises(WorldletError, match=r"\./coinrun for yours, or builtin:coinrun"):
+        World.from_pretrained("coinrun")
     with pytest.raises(WorldletError, match="Unknown world 'nowhere'"):
         World.from_pretrained("nowhere")
 

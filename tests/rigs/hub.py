@@ -14,9 +14,10 @@ from urllib.parse import unquote
 from tests.rigs.loopback import Handler, Loopback
 
 _RESOLVE = re.compile(
-    r"(?P<cdn>/cdn)?(/datasets)?/(?P<repo>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<name>.+)"
+    r"(?P<cdn>/cdn)?(/datasets|/spaces)?/(?P<repo>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<name>.+)"
 )
 _TREE = re.compile(r"/api/(datasets|models|spaces)/(?P<repo>[^/]+/[^/]+)/tree/.*")
+_INFO = re.compile(r"/api/(models|spaces)/(?P<repo>[^/]+/[^/?]+)")
 _WRITE = re.compile(
     r"(/api/\w+|/spaces)?/(?P<repo>[^/]+/[^/]+?)"
     r"(\.git/info/lfs/objects)?/(?P<verb>preupload|batch|commit|hardware).*"
@@ -27,8 +28,8 @@ WRITE_TOKEN, READ_TOKEN = "hf_canWrite0123456789", "hf_onlyReads0123456789"
 class Hub(Loopback):
     """`files[repo, name]` is a path.
 
-    `faults[name]` is gated, broken, flaky, no-ranges, cut or stall. A flaky file answers some
-    requests with 429 or 503, and breaks some off.
+    `faults[name]` is gated, broken, flaky, no-ranges, cut, trickle or stall. A flaky file answers
+    some requests with 429 or 503, and breaks some off. `faults[repo]` is limited.
     """
 
     def __init__(self):
@@ -37,6 +38,10 @@ class Hub(Loopback):
         self.stalling, self.go_on = threading.Event(), threading.Event()
         self.requests = itertools.count()
         self.repos, self.posts, self.store = {}, [], tempfile.TemporaryDirectory()
+
+    def is_private(self, repo):
+        asked = self.repos.get(repo, {})
+        return bool(asked.get("private") or asked.get("visibility") == "private")
 
     def reset(self):
         self.go_on.set()
@@ -50,8 +55,15 @@ class _HubHandler(Handler):
     def do_GET(self):
         hub = self.server
         match = _RESOLVE.fullmatch(unquote(self.path)) or _TREE.fullmatch(self.path)
+        match = match or _INFO.fullmatch(self.path)
+        if match and hub.faults.get(match["repo"]) == "limited":
+            return self.reply(429, {"RateLimit": '"api";r=0;t=120'})
         if not match or match["repo"] not in {*hub.repos, *(repo for repo, _ in hub.files)}:
             return self.reply(404, {"X-Error-Code": "RepoNotFound"})
+        if match.re is _INFO:
+            return self.reply(
+                200, body={"id": match["repo"], "private": hub.is_private(match["repo"])}
+            )
         if match.re is _TREE:
             entries = [
                 {"type": "file", "path": name, "size": path.stat().st_size, "oid": _etag(path)}
@@ -159,6 +171,8 @@ class _HubHandler(Handler):
             while self.command == "GET" and (data := file.read(min(2**16, stop - file.tell()))):
                 self.wfile.write(data)
                 hub.sent[name] += len(data)
+                if fault == "trickle" and not hub.go_on.wait(0.1):
+                    hub.stalling.set()
 
 
 def _etag(path):

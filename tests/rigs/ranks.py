@@ -26,8 +26,8 @@ def watched_dynamics(world, groups, batch_size):
 
 
 def watched_fit(stage, *arguments, **options):
-    def loss(batch, rng):
-        losses = stage.loss(batch, rng)
+    def loss(*given):
+        losses = stage.loss(*given)
         seen["batches"].append((stage.name, losses[0].item()))
         return losses
 

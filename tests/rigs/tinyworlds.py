@@ -8,8 +8,8 @@ from unittest import mock
 
 import torch
 
-from models.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer
-from models.tinyworlds.transformer import Sizes
+from models.readers.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer
+from models.readers.tinyworlds.transformer import Sizes
 from models.tokenizer import FSQ
 
 PUBLISHED = {"side": 64, "sizes": Sizes(128, 8, 170, 4), "fsq": FSQ(6, 4), "action_digits": 4}

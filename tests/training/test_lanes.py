@@ -7,26 +7,26 @@ from benchmarks.actions import scores
 from datasets import open_footage
 from models.actions import general_codes
 from tests.rigs.worlds import random_world
-from training.data import TrainingSet, study_motion
+from training.data import TrainingSet, find_actions
 from training.init import first_world
 from training.settings import Settings
 
 
 def study(game):
-    return study_motion(TrainingSet([open_footage(game)], [1], [1], labels=False), 500)
+    return find_actions(TrainingSet([open_footage(game)], [1], [1], labels=False), 500)
 
 
 def test_the_players_paddle_is_found_and_not_the_ball_or_the_rival():
     found = study("paddles")
     lane, codes = found.lane, found.codes
-    assert not found.camera and lane.upright and lane.stop < 0.25
+    assert lane.upright and lane.stop < 0.25
     assert codes == {"none": (0, 0, 0), "up": (0, -2, 0), "down": (0, 2, 0)}
 
 
 @pytest.mark.parametrize("game", ["coinrun", "crafter", "freedoom"])
-def test_a_moving_camera_is_found_and_has_no_lane(game):
+def test_a_game_with_a_moving_camera_has_no_lane(game):
     found = study(game)
-    assert found.camera and found.lane is None
+    assert found.lane is None
 
 
 def test_the_cars_actions_match_its_keys_far_better_than_optical_flow():
@@ -38,7 +38,7 @@ def test_new_actions_start_out_as_the_likest_of_the_old(coinrun):
     old, names = random_world(shape=(64, 64)), ["right", "none", "right"]
     old.config = dataclasses.replace(old.config, codes=((0, 0, 0), (-2, 0, 1), (2, 0, 1)))
     codes = {name: general_codes()[name] for name in ("right-fast", "none")}
-    data = TrainingSet([coinrun], [1], [1], labels=False, codes=codes, camera=True)
+    data = TrainingSet([coinrun], [1], [1], labels=False, codes=codes)
     world, renamed = first_world(data, Settings(), old, ""), [0, 1, 0]
     assert world.actions == list(codes)
     assert np.array_equal(
@@ -49,8 +49,8 @@ def test_new_actions_start_out_as_the_likest_of_the_old(coinrun):
 
 def test_a_format_1_start_gives_its_tokenizer_and_nothing_of_its_rules(format_1_world, coinrun):
     world = first_world(TrainingSet([coinrun], [1], [1]), Settings(), format_1_world, "")
-    assert np.array_equal(world.encode(coinrun[:2]), format_1_world.encode(coinrun[:2]))
-    assert (world.format_version, world.actions) == (2, format_1_world.actions)
+    assert np.array_equal(*(each.encode_digits(coinrun[:2]) for each in (world, format_1_world)))
+    assert (world.format_version, world.actions) == (3, format_1_world.actions)
     assert not {"copy_bias", "recall", "album"} & world.config.to_json().keys()
 
 

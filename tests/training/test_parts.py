@@ -1,28 +1,27 @@
 import dataclasses
-import math
 
 import numpy as np
 import pytest
 import torch
 
-from datasets import Footage, import_footage, open_footage
+from datasets import Footage, import_footage, write_footage
 from evaluation.action_scores import agreement
 from evaluation.evaluate import Effort, evaluate
-from evaluation.heldout import scoring_part
-from models import World
+from evaluation.heldout import recorded_actions, scoring_part
 from models.motion import heading, measure_motion
 from tests.rigs.devices import OneDevice
+from tests.rigs.footage import scrolling
+from tests.rigs.worlds import random_world
 from training.actions import learn_codes
-from training.data import encode, gather, join
+from training.data import gather, join, load
 from training.distributed import Distributed
 from training.init import first_world
-from training.loop import Budget, Stage, fit, orthogonalize
+from training.loop import Budget, Stage, fit
 from training.settings import Settings
+from training.soap import Soap
 from training.stages import (
     actions_stage,
     dynamics_stage,
-    most_camera_steps,
-    same_things,
     tokenizer_stage,
 )
 from workflows.record import record
@@ -32,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("narrow")
 
 
 def encoded_for(world, data):
-    return join([encode(world, data, *piece) for piece in data.pieces()], data, CPU.device)
+    return join([load(world, data, *piece) for piece in data.pieces()], data, CPU.device)
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +42,17 @@ def encoded(tmp_path_factory, narrow):
         import_footage("coinrun", folder / f"{size}.h5", size=size, end=600) for size in (16, 24)
     ]
     settings = Settings(ratios=(3, 1))
-    data = dataclasses.replace(gather(footages, settings, None), camera=True)
+    data = gather(footages, settings, None)
     world = first_world(data, settings, None, "new")
     return world, data, encoded_for(world, data)
 
 
 def every_stage(world, data, groups):
-    stages = [make(world, groups, 8) for make in (actions_stage, dynamics_stage)]
-    textured = first_world(data, Settings(texture=True), None, "textured")
-    textured.networks.to(world.device)
-    return [*stages, *(tokenizer_stage(each, data, 8, 0) for each in (world, textured))]
+    return [
+        tokenizer_stage(world, data, 8, 0),
+        actions_stage(world, groups, 8, 200),
+        dynamics_stage(world, groups, 8),
+    ]
 
 
 def first_batch(stage):
@@ -60,7 +60,7 @@ def first_batch(stage):
 
 
 def test_transitions_are_true_training_clips_weighted_by_ratio(encoded):
-    world, data, groups = encoded
+    _, data, groups = encoded
     for steps, footage, ratio in zip(groups, data.footages, (3, 1), strict=True):
         at = steps.weights.nonzero()[:, 0]
         clips = steps.origins[at[:, None] + torch.arange(-4, 1), 1].numpy()
@@ -68,10 +68,6 @@ def test_transitions_are_true_training_clips_weighted_by_ratio(encoded):
         assert not any(clip[0] < cut <= clip[-1] for clip in clips for cut in footage.cuts)
         assert np.array_equal(steps.frames[at], footage[clips[:, -1]])
         assert np.array_equal(steps.actions[at], footage.actions[clips[:, -2]])
-        assert np.array_equal(steps.motions[at[0]], measure_motion(footage[clips[0]])[-1])
-        assert (
-            steps.digits[at].numpy() == world.encode_digits(footage[clips[:, -1]])
-        ).mean() > 0.999
         assert steps.weights.sum().item() == pytest.approx(ratio, rel=1e-3)
 
 
@@ -89,10 +85,18 @@ def test_recorded_rewards_reach_the_steps_that_earned_them(tmp_path):
 
 def test_every_stage_lowers_its_loss_and_the_dynamics_meets_its_own_dreams(encoded, tmp_path):
     _, data, groups = encoded
-    for stage in every_stage(first_world(data, Settings(), None, "new"), data, groups):
+    world = first_world(data, Settings(), None, "new")
+
+    def loss_of(number):
+        """Of a new stage: a run's own curve rises as its pool's dreams get longer."""
+        stage, rng = every_stage(world, data, groups)[number], np.random.default_rng(0)
+        with torch.no_grad():
+            return np.mean([stage.loss(first_batch(stage), rng, 0)[0].item() for _ in range(8)])
+
+    for number in range(3):
+        before, stage = loss_of(number), every_stage(world, data, groups)[number]
         history = fit(stage, Budget(80), CPU, tmp_path / stage.name).history
-        losses = [entry["loss"] for entry in history]
-        assert np.mean(losses[-20:]) < np.mean(losses[:20]) - 0.1, stage.name
+        assert loss_of(number) < before - 0.1 * abs(before), stage.name
         if stage.name == "dynamics":
             assert np.mean([entry["own_context"] for entry in history[40:]]) > 0.3
 
@@ -102,10 +106,10 @@ def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path
         pytest.skip("this CPU cannot flush denormals")
     model, scales = torch.nn.Linear(2, 1, bias=False), torch.tensor([1e-30, 1e-10])
 
-    def loss(batch, rng):
+    def loss(*_):
         return (model.weight * scales).sum() * 1e-10, {}
 
-    stage = Stage("tiny", model, [], loss)
+    stage = Stage("tiny", model, loss)
     fit(stage, Budget(1), CPU, tmp_path / "checkpoint")
     assert (model.weight.grad > 0).tolist() == [[False, True]]
     assert (scales * 1e-10 > 0).all()
@@ -113,9 +117,9 @@ def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path
 
 def test_every_stage_has_nearly_the_same_loss_in_bf16(encoded):
     for stage, twin in zip(every_stage(*encoded), every_stage(*encoded), strict=True):
-        plain = stage.loss(first_batch(stage), np.random.default_rng(0))[0]
+        plain = stage.loss(first_batch(stage), np.random.default_rng(0), 0.5)[0]
         with torch.autocast("cpu", torch.bfloat16):
-            rough = twin.loss(first_batch(twin), np.random.default_rng(0))[0]
+            rough = twin.loss(first_batch(twin), np.random.default_rng(0), 0.5)[0]
         rough.backward()
         assert rough.item() == pytest.approx(plain.item(), rel=0.03)
 
@@ -131,7 +135,7 @@ def test_no_stage_makes_a_tensor_on_the_wrong_device_or_waits_for_one(encoded):
     for stage in stages:
         batch = {name: part.to("meta") for name, part in first_batch(stage).items()}
         with OneDevice(may_read=False):
-            stage.loss(batch, np.random.default_rng(0))[0].backward()
+            stage.loss(batch, np.random.default_rng(0), 0.5)[0].backward()
         assert all(weight.grad is not None for weight in stage.model.parameters())  # DDP needs all
 
 
@@ -181,46 +185,50 @@ def test_agreement_ignores_names_and_is_zero_for_unrelated_codes():
     assert agreement(np.arange(4), keys)["nmi"] == pytest.approx(2 / 3)
 
 
-@pytest.mark.parametrize("shape", [(16, 90), (90, 16)])
-def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
-    matrix = torch.randn(shape, generator=torch.manual_seed(0)) * torch.linspace(0.1, 3, shape[1])
-    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    sizes = left.T @ orthogonalize(matrix[None])[0] @ right.T
-    assert (sizes - torch.eye(16)).abs().max() < 0.35
+def test_soap_solves_a_problem_whose_inputs_differ_a_hundredfold_and_adam_does_not():
+    generator = torch.manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(12, 12, generator=generator))[0]
+    inputs = torch.randn(256, 12, generator=generator) * torch.logspace(0, -2, 12) @ turn
+    true, misses = 0.3 * torch.randn(5, 12, generator=generator), []
+    for kind in (Soap, torch.optim.Adam):
+        optimizer = kind([weight := torch.zeros(5, 12, requires_grad=True)], lr=0.01)
+        for _ in range(300):
+            optimizer.zero_grad()
+            (inputs @ (weight - true).T).square().mean().backward()
+            optimizer.step()
+        misses.append((weight - true).norm().item())
+    assert misses[0] < misses[1] / 3
 
 
-def test_a_coin_in_another_lane_is_another_thing_and_a_dim_or_nudged_one_is_not():
-    real = torch.full((1, 3, 32, 32), -0.5)
-    real[..., 8:13, 8:13] = 0.5
-    dreams = torch.cat([real.roll(12, 3), real.roll(1, 3), 0.7 * real])
-    dreams[1] = (dreams[1] + real[0]) / 2
-    assert same_things(dreams, real).tolist() == [False, True, True]
+def test_a_dream_of_the_pool_goes_on_from_its_own_last_frame(encoded):
+    world, _, (steps, _) = encoded
+    stage, rng = dynamics_stage(world, [steps], 8), np.random.default_rng(0)
+    (pool,), went_on = stage.state, 0
+    for _ in range(30):
+        at, frames = pool.at_N.clone(), pool.frames_NTHW3.clone()
+        stage.loss({}, rng, 1)
+        rows = pool.at_N == at + 1
+        assert torch.equal(pool.frames_NTHW3[rows, :-1], frames[rows, 1:])
+        assert (steps.weights[at[rows]] > 0).all()
+        went_on += rows.sum()
+    assert went_on > 50
 
 
-@pytest.mark.parametrize(
-    ("game", "start", "minutes", "keeps"),
-    [
-        ("coinrun", "base-2", 1, True),
-        ("coinrun", "base-2", 5, False),
-        ("coinrun", "base", 1, False),
-        ("paddles", "base-2", 1, False),
-    ],
-)
-def test_a_brief_run_on_a_scrolling_game_keeps_the_speeds_that_its_camera_knows(
-    game, start, minutes, keeps
-):
-    settings, world = Settings(minutes, start=start, labels=False), World.from_pretrained(start)
-    data = gather([open_footage(game, end=300)], settings, world)
-    assert ("right-slower" in data.codes) == keeps
+def test_a_tap_between_two_frames_of_a_stride_is_trained_on_and_scored_with(tmp_path):
+    keys = np.zeros(800, int)
+    keys[5::8] = 1
+    frames = np.stack(list(scrolling(800, 16, 16)))
+    footage = write_footage(
+        tmp_path / "a.h5", frames, fps=60, actions=keys, action_names=["none", "a"]
+    )
+    data = gather([footage], Settings(steps=3), None)
+    world = first_world(data, Settings(), None, "")
+    assert load(world, data, 0, range(0, 33, 4)).actions[1:].tolist() == [0, 1] * 4
+    assert recorded_actions(world, footage, np.arange(0, 33, 4)).tolist() == [0, 1] * 4
 
 
-def test_only_an_inherited_camera_stops_after_a_few_epochs(encoded, tmp_path):
-    world, _, groups = encoded
-    assert most_camera_steps(world, groups) == math.inf
-    start, settings = World.from_pretrained("base-2"), Settings(1, start="base-2", labels=False)
-    data = gather([open_footage("coinrun", end=150)], settings, start)
-    world = first_world(data, settings, start, "adapted")
-    most = most_camera_steps(world, groups := encoded_for(world, data))
-    budget = Budget(seconds=600, most_steps=most)
-    progress = fit(actions_stage(world, groups, 4), budget, CPU, tmp_path / "actions")
-    assert progress.step == math.ceil(most) < 30
+def test_from_keeps_the_temperature_that_its_start_has(coinrun):
+    start = random_world((64, 64))
+    start.config = dataclasses.replace(start.config, temperature=0.6)
+    world = first_world(gather([coinrun], Settings(), start), Settings(), start, "")
+    assert world.config.temperature == 0.6

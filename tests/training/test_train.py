@@ -187,7 +187,7 @@ def test_from_adapts_a_world_to_a_video_and_finds_its_actions(cli, video, base_w
         48,
     )
     new, old = (each.networks.tokenizer.decoder[0].weight for each in (world, base_world))
-    assert 0 < (new - old).abs().max() < 0.01 and world.format_version == 2
+    assert 0 < (new - old).abs().max() < 0.01 and world.format_version == 3
 
 
 @pytest.mark.parametrize("budget", [("--steps", "12"), ("--minutes", "0.15")])
@@ -225,7 +225,7 @@ def test_two_ranks_get_their_own_footage_and_equally_many_batches_and_end_with_e
         kill_tree(run)
     first, second = (json.loads((tmp_path / f"rank{n}.json").read_text()) for n in range(2))
     assert first["weights"] == second["weights"]
-    assert len(set(first["frames"]) & set(second["frames"])) < 0.4 * len(first["frames"])
+    assert len(set(first["frames"]) & set(second["frames"])) < 0.1 * len(first["frames"])
     assert (
         Counter(stage for stage, _ in first["batches"])
         == Counter(stage for stage, _ in second["batches"])

@@ -80,7 +80,10 @@ def test_a_better_result_is_kept_and_a_worse_one_gives_the_start_back(outcomes, 
     }
 
 
-def test_a_hub_games_best_world_becomes_its_default_and_a_worse_one_does_not(outcomes, empty_cache):
+def test_a_hub_games_best_world_becomes_its_default_and_a_worse_one_does_not(
+    outcomes, empty_cache, monkeypatch
+):
+    monkeypatch.setenv("WORLDLET_SHARE_ADAPTED", "1")
     pong, (worse, better) = (
         TINYWORLDS["pong"],
         (outcomes[n].world.place for n in ("worse", "better")),
@@ -93,6 +96,8 @@ def test_a_hub_games_best_world_becomes_its_default_and_a_worse_one_does_not(out
     ]
     assert worlds.find_world(worlds.default_world(pong)).actions == ["none", "up", "down"]
     assert worlds.default_world(TINYWORLDS["sonic"]) == "base"
+    monkeypatch.delenv("WORLDLET_SHARE_ADAPTED")
+    assert worlds.default_world(pong) == "base" and "pong-adapted" not in worlds.public_names()
 
 
 def test_training_starts_from_base_2_unless_the_owner_has_a_base(
@@ -151,17 +156,21 @@ def test_before_and_after_are_scored_on_the_same_frames_of_a_short_clip(outcomes
     assert all(before[name] == after[name] for name in ("baseline_psnr", "step_baseline_psnr"))
 
 
-@pytest.mark.parametrize(("private", "default"), [(True, "base"), (False, "mine-adapted")])
-def test_a_better_world_of_an_owners_game_is_everyones_unless_it_is_kept_private(
-    footage, empty_cache, monkeypatch, base_world, private, default
+@pytest.mark.parametrize(
+    ("allowed", "ticked", "default"),
+    [("", True, "base"), ("1", False, "base"), ("1", True, "mine-adapted")],
+)
+def test_a_visitors_world_is_everyones_only_if_the_owner_allows_it_and_the_visitor_asks(
+    footage, empty_cache, monkeypatch, base_world, allowed, ticked, default
 ):
+    monkeypatch.setenv("WORLDLET_SHARE_ADAPTED", allowed)
     monkeypatch.setitem(
         catalog._added, "mine", game := Game("mine", "Mine", "folder", footage.path)
     )
     monkeypatch.setitem(worlds.loaded, "base", base_world)
     monkeypatch.setitem(worlds.loaded, "base-2", World.from_pretrained("base-2"))
     monkeypatch.setattr(gpu, "train_anywhere", handing_over(World.from_pretrained("paddles")))
-    making = Making(Workshop(), Order(5, "mine", private=private), lambda *_: None)
+    making = Making(Workshop(), Order(5, "mine", share=ticked), lambda *_: None)
     making.prepare()
     assert making.train().summary["improved"] and worlds.default_world(game) == default
 

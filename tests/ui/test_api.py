@@ -16,8 +16,8 @@ from gradio_client.exceptions import AppError
 from PIL import Image
 
 from datasets import open_footage
+from models.readers.tinyworlds.checkpoints import PARTS, find_checkpoints
 from models.storage import SONIC_FILES, TINYWORLDS_MODELS
-from models.tinyworlds.checkpoints import PARTS, find_checkpoints
 from tests.rigs.app import ROOT
 from tests.rigs.footage import numbered, write_tinyworlds, write_video
 from tests.rigs.tinyworlds import write_checkpoints

@@ -6,14 +6,16 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import gradio as gr
 import httpx
 import numpy as np
 import pytest
 
 from tests.rigs.app import eventually, running_app
 from tests.rigs.footage import write_video
-from ui import files, uploads
+from ui import files, gpu, uploads
 from ui.turns import MOST_CALLS, Turns
 from utils import devices
 from utils.errors import WorldletError
@@ -112,3 +114,19 @@ def test_a_container_uses_only_its_share_of_the_cores(tmp_path, monkeypatch, quo
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.delenv("CPU_CORES", raising=False)
     assert devices.usable_cores() == cores
+
+
+@pytest.mark.parametrize(
+    ("title", "lasts"), [("quota exceeded", True), ("pending credits exceeded", False)]
+)
+def test_only_a_spent_quota_keeps_a_visitor_off_the_gpu_and_only_for_a_while(
+    monkeypatch, title, lasts
+):
+    def refuse():
+        raise gr.Error("No.", title=f"ZeroGPU {title}", print_exception=False)
+
+    monkeypatch.setattr(gpu, "visitor", lambda: title)
+    assert gpu._try_gpu(refuse)[1] and bool(gpu._try_gpu(lambda: 1)[1]) == lasts
+    later = time.monotonic() + 301
+    monkeypatch.setattr(gpu, "time", SimpleNamespace(monotonic=lambda: later))
+    assert gpu._try_gpu(lambda: 1) == (1, "")

@@ -151,14 +151,13 @@ def test_adapt_to_this_game_leads_to_the_tab_with_the_game_chosen(app, visit):
     expect(page.locator("#make-game input")).to_have_value("Pole Position (from the Hub)")
 
 
-def test_stop_works_while_the_hub_hangs_and_a_hub_game_can_stay_private(app, visit, hub):
+def test_stop_works_while_the_hub_hangs_and_sharing_is_not_offered_unasked(app, visit, hub):
     page = visit(app, "?tab=make")
-    expect(page.locator("#make-private")).to_be_hidden()
     pick(page, "make-game", "Pong")
-    expect(page.locator("#make-private")).to_contain_text("shared with all visitors")
     hub.faults["pong_frames.h5"] = "stall"
     page.click("#make-train")
     expect(page.locator("#make-progress")).to_contain_text("Downloading pong")
+    expect(page.locator("#make-share")).to_be_hidden()
     page.click("#make-stop")
     expect(page.locator("#make-message")).to_contain_text("stopped before the training began")
 

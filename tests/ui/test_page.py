@@ -8,7 +8,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.rigs.app import running_app
+from tests.rigs.app import ROOT, running_app
 from tests.rigs.browser import pick
 from tests.rigs.footage import in_window, scrolling, write_tinyworlds, write_video
 from tests.rigs.worlds import random_world
@@ -256,7 +256,30 @@ def test_a_server_shows_its_owners_games_footage_and_worlds(visit, video, tmp_pa
         expect(page.locator("#reconstruct-result .made-with")).to_contain_text(
             re.compile("scroll.*my_world")
         )
+        page.goto(f"{app.url}/?tab=rollout&game=scroll&world=my_world&frames=2")
+        expect(page.locator(".inside li").last).to_contain_text("chance")
+        expect(page.get_by_role("img", name="Flow")).to_be_visible()
         page.goto(f"{app.url}/?tab=play&world=my_world")
         expect(page.locator("#play-where")).to_contain_text("in your browser")
     page.click("#play-start")  # the server has gone
     page.wait_for_function("document.querySelector('#screen').dataset.frame > 0")
+
+
+def test_a_private_spaces_token_is_not_handed_to_the_hubs_address_bar(browser):
+    """Both hosts are answered here, by the browser's own routing."""
+    script, page = (ROOT / "ui/static/page.js").read_text("utf-8"), browser.new_page()
+    hub = (
+        "<script>onmessage = (event) => (window.posted = event.data.queryString)</script>"
+        '<iframe src="https://me.hf.space/?__sign=SECRET&tab=play&world=racer"></iframe>'
+    )
+    space = f"<script>{script}; worldlet.begin()</script>"
+    page.route(
+        "**/*",
+        lambda route: route.fulfill(
+            content_type="text/html", body=space if "hf.space" in route.request.url else hub
+        ),
+    )
+    page.goto("https://huggingface.co/")
+    assert page.wait_for_function("window.posted").json_value() == "tab=play&world=racer"
+    assert "__sign=SECRET" in page.frames[1].evaluate("location.search")
+    page.close()

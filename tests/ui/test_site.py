@@ -11,11 +11,10 @@ from playwright.sync_api import expect
 
 from datasets.simulators import SIMULATORS
 from models import World
-from models.dynamics import State, step
-from models.export import STATE
+from models.export import state_names
 from tests.rigs.browser import file_server
 from tests.rigs.hub import WRITE_TOKEN
-from tests.rigs.worlds import random_world
+from tests.rigs.worlds import random_world, released_folder
 from utils.frames import psnr
 from utils.pixels import to_bytes
 from workflows import site
@@ -35,9 +34,9 @@ STEPS = """async ([actions, noise]) => {
 }"""
 
 
-@pytest.mark.parametrize("name", ["paddles", "camera", "painter"])
+@pytest.mark.parametrize("name", ["new", "paddles", "painter"])
 def test_the_browser_gives_the_frames_that_torch_gives(visit, tmp_path, name):
-    world = World.from_pretrained(name) if name == "paddles" else random_world(name)
+    world = random_world() if name == "new" else World.from_pretrained(released_folder(name, 2))
     files = site.world_files(world, name)
     facts, rng = json.loads(files["world.json"]), np.random.default_rng(0)
     noise = (0.3 * rng.gumbel(size=(64, *facts["noise"]))).astype(np.float32)
@@ -51,15 +50,11 @@ def test_the_browser_gives_the_frames_that_torch_gives(visit, tmp_path, name):
         data = bytearray(files["starts.bin"][part["from"] : part["to"]])
         return torch.from_numpy(np.frombuffer(data, part["type"]).reshape(part["shape"]))
 
-    state, networks = (
-        State(*(tensor(facts["starts"][0]["tensors"][key]) for key in STATE)),
-        world.networks,
-    )
+    blank, stored = world.start(world.starts[0]).state, facts["starts"][0]["tensors"]
+    state = type(blank)(*(tensor(stored[key]) for key in state_names(blank)))
     for action, each, picture in zip(actions, torch.from_numpy(noise), pictures, strict=True):
         with torch.no_grad():
-            state, frame, _, _ = step(
-                networks.dynamics, networks.tokenizer, state, torch.tensor([action]), each
-            )
+            state, frame, _, _ = world.networks.step(state, torch.tensor([action]), each)
         expected = to_bytes(frame).numpy().ravel().astype(int)
         assert np.abs(np.frombuffer(base64.b64decode(picture), np.uint8) - expected).max() <= 1
 
@@ -118,9 +113,9 @@ def test_the_browsers_racer_has_the_simulators_rules_and_nearly_its_picture(visi
 def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(
     cli, visit, tmp_path
 ):
-    world = random_world("plain")
+    world = random_world()
     world.config = dataclasses.replace(world.config, actions=("none", "<b>left", "right"))
-    world.networks.dynamics.outcome[-1].bias.data[0] = 100  # it ends at once
+    world.networks.dynamics.end.head.bias.data[0] = 100  # it ends at once
     world.save(tmp_path / "<i>mine")
     assert cli("export", tmp_path / "<i>mine", "--out", tmp_path / "a b" / "site").code == 0
     with file_server(tmp_path) as server:

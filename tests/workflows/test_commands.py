@@ -13,7 +13,6 @@ from PIL import Image
 from datasets import import_footage, open_footage
 from datasets.footage import stride_for
 from models import World
-from training.settings import GENERAL_TOKENIZER
 from utils.edges import edges
 from utils.frames import psnr, thumbnail
 from workflows.choices import distinct_rates
@@ -170,7 +169,7 @@ def test_recording_repeats_for_a_seed_and_keeps_keys_and_cuts(cli, tmp_path, gam
     ]
     first, again, other = (open_footage(each["out"]) for each in said)
     assert np.array_equal(first[:], again[:]) and not np.array_equal(first[:], other[:])
-    assert (len(first.actions), len(first.cuts) + 1) == (319, said[0]["episodes"]) and first.cuts
+    assert (len(first.actions), len(first.cuts)) == (319, said[0]["episodes"]) and first.cuts
     assert 0 <= said[0]["score"] <= 10
 
 
@@ -184,17 +183,17 @@ def test_recording_without_procgen_says_what_to_install(cli, tmp_path, monkeypat
 
 def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
     tiny = Recipe(
-        [Recording("arcade", 70, 1)], dataclasses.replace(RECIPES["base"].settings, steps=3)
+        [Recording("arcade", 70, 1)],
+        dataclasses.replace(RECIPES["base"].settings, minutes=None, steps=3),
     )
     monkeypatch.setitem(RECIPES, "base", tiny)
     needs_no_procgen = Recording("racer", 600, 1)
     monkeypatch.setattr("workflows.recipes.UNSEEN_GAME", needs_no_procgen)
     assert cli("retrain", "base", "--out", tmp_path).code == 0
     made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base"))
-    for name in ("actions", "codes", "general", "fps", "frame_shapes", "temperature"):
+    for name in ("actions", "codes", "general", "fps", "frame_shapes"):
         assert getattr(made, name) == getattr(shipped, name)
-    assert made.tokenizer == GENERAL_TOKENIZER and made.tokenizer.wide
-    assert made.dynamics.hindsight and not made.dynamics.ends
+    assert made.dynamics.rewards == (0,) and not made.dynamics.ends
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import torch
 from evaluation.evaluate import Effort, evaluate
 from models import World
 from tests.rigs.devices import OneDevice
+from utils.devices import choose_device
 from utils.frames import psnr
 from workflows.jobs import run_here
 from workflows.reconstruct import Encoding, reconstruct
@@ -71,3 +72,9 @@ def test_bf16_costs_little_where_a_cpu_emulates_it(name, coinrun, monkeypatch):
     rough = every_job(world, coinrun)
     assert not np.array_equal(rough.reconstruction, plain.reconstruction)
     assert rough.summary["psnr"] > plain.summary["psnr"] - 1
+
+
+def test_auto_leaves_apples_gpu_alone_unless_it_is_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True)
+    assert [choose_device(name).type for name in ("auto", "mps")] == ["cpu", "mps"]

@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 
-from datasets import open_footage
+from datasets import import_footage, open_footage
 from tests.rigs.app import ROOT
 
 BRIEF = {
@@ -84,3 +84,16 @@ def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatc
 def test_a_mistake_gets_one_line_and_leaves_nothing(cli, tmp_path, monkeypatch, words, cause):
     monkeypatch.chdir(tmp_path)
     assert cause in cli(*words.split()).refusal and not list(tmp_path.iterdir())
+
+
+def test_two_runs_on_one_footage_are_scored_on_the_same_windows(cli, narrow, tmp_path):
+    footage = import_footage("paddles", tmp_path / "a.h5", size=16, end=1500).path
+    one, other = (
+        cli("train", footage, "--out", tmp_path / budget[0], *budget, "--json").json["scores"][0]
+        for budget in (("--steps", 3), ("--minutes", 0.05))
+    )
+    assert one["windows"] == other["windows"] and one["late"]["motion"]["real"] > 0
+    assert one["prediction"][1]["copy_last"] == other["prediction"][1]["copy_last"]
+    assert one["late"]["motion"]["real"] == other["late"]["motion"]["real"]
+    card = (tmp_path / "--steps" / "README.md").read_text("utf-8")
+    assert "motion, steps 32 to 96" in card and "detail, steps 32 to 96" in card

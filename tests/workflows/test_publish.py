@@ -15,6 +15,7 @@ import pytest
 
 from models import World, storage
 from tests.rigs.app import ROOT, running_app
+from tests.rigs.footage import scrolling, write_video
 from tests.rigs.hub import READ_TOKEN, WRITE_TOKEN
 from workflows.publish import space_files
 
@@ -97,7 +98,7 @@ def test_what_deploy_uploads_runs_in_an_empty_folder_with_the_owners_worlds(
     assert hub.repos["me/space"]["hardware"] == "cpu-basic"
     files = {name: path for (repo, name), path in hub.files.items() if repo == "me/space"}
     assert "notes.txt" in files and "ui/gone.py" not in files
-    assert not [name for name in files if name.startswith(("tests", "bench", "docs/pictures", "."))]
+    assert not [name for name in files if name.startswith(("tests", "bench", "."))]
     for name, path in files.items():
         (tmp_path / "space" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, tmp_path / "space" / name)
@@ -152,3 +153,65 @@ def test_the_wheel_installs_under_one_name_and_works_outside_the_checkout(tmp_pa
     serve = {"python": scripts / "worldlet", "command": ["serve"], "PYTHONPATH": ""}
     with running_app(tmp_path, cwd=tmp_path, **serve) as app:
         assert app.client().predict("coinrun", api_name="/reconstruct")[1]["world"] == "coinrun"
+
+
+@pytest.mark.parametrize("words", ["push paddles me/{}", "deploy me/{} --static paddles"])
+def test_real_frames_go_into_a_private_repo_unless_asked(cli, hub, token, words):
+    closed, opened = (f"{words[:4]}-{name}" for name in ("closed", "open"))
+    said = cli(*words.format(closed).split())
+    assert hub.is_private(f"me/{closed}") and "real frames" in said.out and "private" in said.out
+    assert "anyone can see" in cli(*words.format(opened).split(), "--public").out
+    assert not hub.is_private(f"me/{opened}")
+    hub.posts.clear()
+    assert "public already" in cli(*words.format(opened).split(), "--private").refusal
+    assert "not both" in cli(*words.format(closed).split(), "--private", "--public").refusal
+    assert not hub.posts and cli(*words.format(closed).split()).code == 0
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["push paddles {}", "push paddles {} --folder mine", "deploy {}", "deploy {} --static paddles"],
+)
+@pytest.mark.parametrize("file", ["config.json", "utils/my_helper.py", "index.html"])
+def test_a_repo_that_holds_something_else_is_refused(cli, hub, token, tmp_path, words, file):
+    (tmp_path / "theirs").write_text('{"model_type": "gpt2"}')
+    hub.files[repo := f"me/{tmp_path.name}", file] = tmp_path / "theirs"
+    assert "holds something else" in cli(*words.format(repo).split()).refusal and not hub.posts
+
+
+def test_a_repo_that_was_only_just_made_on_the_hub_is_taken(cli, hub, token, tmp_path):
+    for repo, text in (("me/fresh", ""), ("me/described", "# My notes")):
+        (readme := tmp_path / repo[3:]).write_text(f"---\nlicense: mit\n---\n{text}")
+        hub.files[repo, "README.md"] = hub.files[repo, ".gitattributes"] = readme
+        assert cli("push", "paddles", repo).code == (2 if text else 0)
+
+
+def test_deploy_keeps_the_hardware_and_a_dry_run_lists_what_would_go(cli, hub, token, monkeypatch):
+    code = {name: data for name, data in space_files().items() if name.endswith((".py", ".md"))}
+    assert {"cli.py", "docs/hosting.md"} <= code.keys()
+    monkeypatch.setattr("workflows.publish.space_files", lambda: code)
+    assert cli("deploy", "me/app", "--hardware", "t4-small").code == 0
+    for name in ("ui/gone.py", "assets/worlds/gone/config.json", "notes.txt"):
+        hub.files["me/app", name] = ROOT / "LICENSE"
+    listed = cli("deploy", "me/app", "--dry-run").out
+    assert "would delete  ui/gone.py" in listed and ("me/app", "ui/gone.py") in hub.files
+    deleted = cli("deploy", "me/app", "--json").json["deleted"]
+    assert deleted == ["assets/worlds/gone/config.json", "ui/gone.py"]
+    assert hub.repos["me/app"]["hardware"] == "t4-small" and ("me/app", "notes.txt") in hub.files
+
+
+def test_no_local_path_reaches_a_card(cli, hub, token, narrow, tmp_path, monkeypatch):
+    (secret := tmp_path / "secret folder").mkdir()
+    write_video(secret / "a.mp4", scrolling(120, 16, 16), fps=15)
+    (secret / "keys.csv").write_text("action\n" + "_u_\nleft\n" * 60)
+    monkeypatch.chdir(tmp_path)
+    words = f"--actions={secret}/keys.csv", f"--out={secret}/w", "--steps", 3, "--size", 16
+    assert cli("train", "secret folder/a.mp4", *words).code == 0
+    card = (secret / "w/README.md").read_text("utf-8")
+    assert "train a.mp4 --actions=keys.csv --out=w" in card and "secret" not in card
+    assert r"| \_u\_ |" in card
+    (secret / "w/README.md").write_text(
+        card.replace("=keys.csv", "=/home/secret/keys.csv"), "utf-8"
+    )
+    assert cli("push", secret / "w", "me/carded").code == 0
+    assert hub.files["me/carded", "README.md"].read_text("utf-8") == card

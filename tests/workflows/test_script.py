@@ -64,3 +64,8 @@ def test_random_is_seeded_empty_is_the_real_actions_and_a_huge_count_costs_nothi
 def test_a_bad_script_is_quoted(text, cause):
     with pytest.raises(WorldletError, match=cause):
         parse_script(text, ACTIONS)
+
+
+def test_an_action_whose_name_has_a_comma_can_be_named():
+    script = parse_script("left, Left, fire*2; left", ["none", "left", "left, fire"])
+    assert script.runs == ((1, 1), (2, 2), (1, 1))

@@ -21,7 +21,7 @@ from utils.files import replacing, write_text
 from utils.progress import Report, between, silent
 
 SHORTEST_SECONDS = 5
-EFFORT = Effort(windows=24, long_dreams=0, last_step=CONTROL_STEP)
+EFFORT = Effort(windows=24, long_dreams=0, last_step=CONTROL_STEP, late_dreams=4)
 
 Trainer = Callable[[Training, Report], str | None]  # runs it, and may have a note for the user
 

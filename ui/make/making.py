@@ -28,7 +28,7 @@ class Order(NamedTuple):
     video: Any = None
     keys: Any = None
     framing: dict[str, Any] | None = None
-    private: Any = True
+    share: Any = False  # whether it may become the Hub game's default, if the owner allows that
     start: Made | None = None  # to train further
 
 
@@ -97,7 +97,7 @@ class Making:
             made = Made(summary["world"], adaptation.footage.name, summary=summary, source=source)
             made.footage = copy.copy(adaptation.footage)  # it holds no file open
             made.shareable = not last or (last.shareable and last.source == source)
-            game, offered = self._hub_game, made.shareable and not self._order.private
+            game, offered = self._hub_game, made.shareable and self._order.share is True
             if (
                 game
                 and offered
@@ -133,10 +133,10 @@ class Making:
         if isinstance(source, Path):
             keys = uploaded_path(order.keys) if order.keys else None
             return open_for_training(source, report, keys=keys, **order.framing or {})
-        footage = open_footage(source.name, report=report)
+        footage = open_footage(source, report=report)
         if footage.shape[1:3] != (DEFAULT_SIZE,) * 2:  # larger could not be played in real time
             small = {"size": DEFAULT_SIZE, "start": footage.training.start}
-            footage = open_footage(source.name, report=report, **small)
+            footage = open_footage(source, report=report, **small)
             footage.facts.game = source.name
         return footage
 

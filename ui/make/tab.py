@@ -54,11 +54,11 @@ class MakeTab:
             filterable=False,
             elem_id="make-game",
         )
-        self._private = gr.Checkbox(
-            label="Keep it private",
-            info="Otherwise a world that beats this game's best is shared with all visitors.",
+        self._share = gr.Checkbox(
+            label="Share it",
+            info="If it beats this game's best, it becomes the world that all visitors get.",
             visible=False,
-            elem_id="make-private",
+            elem_id="make-share",
         )
         self._seconds = gr.Slider(
             SHORTEST_SECONDS,
@@ -100,7 +100,7 @@ class MakeTab:
             *pickers,
         ]
         self._outputs += [self._uses, self._download, self._site, self._more]
-        inputs = [self.shown, self._seconds, self.game, self.upload, self._keys, self._private]
+        inputs = [self.shown, self._seconds, self.game, self.upload, self._keys, self._share]
         inputs += [self.framing.preview, *self.framing.sliders]
         for button, further in ((self._train, False), (self._more, True)):
             begun = button.click(
@@ -113,20 +113,20 @@ class MakeTab:
         self._timer.tick(_advance, **QUIET)  # for a page that was loaded in the meantime
         self.refresh(self._timer.tick)
         self._stop.click(_stop, None, self.message, **QUIET)
-        self.game.change(_asks_privacy, self.game, self._private, **QUIET)
+        self.game.change(_offers_sharing, self.game, self._share, **QUIET)
         return self._zip.upload(self._open_zip, self._zip, [*self._outputs, self._zip], **QUIET)
 
     def refresh(self, on: Callable[..., Any]) -> Any:
         return on(self._view, self.shown, self._outputs, **QUIET)
 
     def _begin(self, further: bool, shown: Any, *values: Any) -> Updates:
-        workshop, (seconds, game, video, keys, private, *frame) = my_workshop(), values
+        workshop, (seconds, game, video, keys, share, *frame) = my_workshop(), values
         try:
             start = workshop.find(shown) if further else None
             if further and not start:
                 raise WorldletError("That world is gone. Open its zip, or press Train.")
             crop = {} if game else framing.chosen(*frame)
-            Making(workshop, Order(seconds, game, video, keys, crop, private, start))
+            Making(workshop, Order(seconds, game, video, keys, crop, share, start))
         except WorldletError as error:
             return {self.message: markup.alert(error)}
         return self._view(shown) | {self.message: ""}
@@ -181,5 +181,7 @@ def _stop() -> str:
     return ""
 
 
-def _asks_privacy(game: Any) -> Any:
-    return gr.update(visible=bool(game) and str(game) not in BUILT_IN)
+def _offers_sharing(game: Any) -> Any:
+    """Unticked for each game, so that a tick is never left over from another."""
+    offered = kept.allows_sharing() and bool(game) and str(game) not in BUILT_IN
+    return gr.update(visible=offered, value=False)

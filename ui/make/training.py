@@ -3,6 +3,7 @@
 It may run in another process, so it shows its progress, and is stopped, through files.
 """
 
+import contextlib
 import contextvars
 import functools
 import shutil
@@ -21,6 +22,7 @@ from training.init import first_world
 from training.settings import Settings
 from training.train import Run
 from utils.devices import choose_device, describe_device, usable_cores
+from utils.errors import WorldletError
 from utils.files import write_text
 from utils.progress import Report, silent, throttled
 from utils.subprocesses import Result, run_apart
@@ -58,7 +60,8 @@ class Training:
 
         def report(doing: str, share: float | None) -> None:
             share = (time.monotonic() - began) / self.seconds
-            write_text(self.folder / _PROGRESS, f"{share} {doing}")
+            with contextlib.suppress(WorldletError):  # no training is lost for its progress bar
+                write_text(self.folder / _PROGRESS, f"{share} {doing}")
 
         run = Run(self.settings, folder, ranks, began, throttled(report), cut_short=stopped.exists)
         stages = run.train(world, self.data)
@@ -75,11 +78,11 @@ class Training:
         """Passes on the progress of `run`. If `report` raises, the training is stopped."""
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(contextvars.copy_context().run, run, self)
+            told = "0 Starting"
             try:
                 while not wait([running], 0.25).done:
-                    told = (
-                        (self.folder / _PROGRESS).read_text("utf-8") if self.began else "0 Starting"
-                    )
+                    with contextlib.suppress(OSError):  # it is not there yet, or is being replaced
+                        told = (self.folder / _PROGRESS).read_text("utf-8")
                     share, doing = told.split(" ", 1)
                     report(doing, float(share))
             except BaseException:

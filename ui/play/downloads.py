@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import threading
+import traceback
 import zipfile
 from collections import OrderedDict
 from typing import Any
@@ -15,17 +16,19 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from datasets.catalog import find_game
-from models.storage import WEIGHTS
+from models.storage import CONFIG, WEIGHTS
 from models.world import World
 from ui import kept, worlds
 from ui.files import seconds_left
 from ui.play.routes import plainly, posted
 from utils.errors import WorldletError, quoted
-from utils.files import digest, stamp
+from utils.files import ASSETS, digest, stamp
 from workflows.site import PLAYER, RUNTIME, Files, player_files, world_files
 
 _HELD_BYTES = 2**27
-_CODE = stamp(PLAYER / "worker.js")  # a new release may export the same weights in a new way
+# A new release may export the same weights in a new way.
+_EXPORTER = [*(ASSETS.parent / "models").rglob("*.py"), ASSETS.parent / "workflows" / "site.py"]
+_CODE = digest(*(path.read_bytes() for path in (*sorted(_EXPORTER), PLAYER / "worker.js")))
 _exports: OrderedDict[str, Files] = OrderedDict()  # gzipped, by version
 _exporting = threading.Lock()
 
@@ -41,7 +44,7 @@ def routes() -> list[BaseRoute]:
 
 
 def runs_in_browser(world: World) -> bool:
-    return world.format_version == 2 and len(world.starts) > 0
+    return world.exportable and len(world.starts) > 0
 
 
 class _Revalidated(StaticFiles):
@@ -65,6 +68,7 @@ async def _find(request: Request) -> Response:
     world.require("be played")
     # A game that has no world of its own starts from its footage, which the server has.
     local = runs_in_browser(world) and not (is_game and world.config.general)
+    local = local and await run_in_threadpool(_exports_well, world)
     private = kept.private_folder(world.name)
     return JSONResponse(
         {
@@ -100,9 +104,19 @@ async def _site(request: Request) -> Response:
     return Response(await run_in_threadpool(zipped), headers=headers, media_type="application/zip")
 
 
+def _exports_well(world: World) -> bool:
+    """torch has deprecated the exporter. Should it go, the server still plays every world."""
+    try:
+        return bool(_exported(world))
+    except Exception:
+        traceback.print_exc()
+        return False
+
+
 def _version(world: World) -> str:
     assert world.place
-    return digest(stamp(world.place / WEIGHTS if world.place.is_dir() else world.place), _CODE)
+    files = [world.place / name for name in (CONFIG, WEIGHTS)]
+    return digest(*map(stamp, files if world.place.is_dir() else [world.place]), _CODE)
 
 
 def _exported(world: World) -> Files:

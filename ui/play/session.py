@@ -45,7 +45,7 @@ class Play:
             indices = _held_out_clip(world, footage, rng)
             context, past = (
                 world.fit(footage[indices]),
-                recorded_actions(world, footage, indices[:-1]),
+                recorded_actions(world, footage, indices),
             )
         elif len(world.starts):
             context = world.starts[seed % len(world.starts)]
@@ -59,7 +59,7 @@ class Play:
         self._held: set[str] = set()
         self._tapped: set[str] = set()
         self._autopilot, self.action = False, world.actions[0]
-        scored = world.format_version == 2 and any(world.config.dynamics.rewards)
+        scored = bool(world.rewards)
         self.score, self.ended = 0.0 if scored else None, False  # both of the dream
         self._lock, self._ticking = threading.Lock(), threading.Lock()  # for the keys; for the rest
         self._recent = collections.deque([self.picture], round(SAVED_SECONDS * self.fps))

@@ -3,10 +3,10 @@ async function draw() {
   const inside = element.querySelector(".inside");
   if (!inside) return;
   const { shares, actions, rewards } = JSON.parse(inside.dataset.facts);
-  const [frames, sources] = inside.querySelectorAll("img");
-  await Promise.allSettled([frames.decode(), sources.decode()]);
+  const [frames, ...panels] = inside.querySelectorAll("img");
+  await Promise.allSettled([frames, ...panels].map((image) => image.decode()));
   const n = inside.querySelector("input").value - 1;
-  const parts = [[frames, n], [sources, n], [frames, n + 1]];
+  const parts = [[frames, n], ...panels.map((panel) => [panel, n]), [frames, n + 1]];
   inside.querySelectorAll("canvas").forEach((canvas, at) => {
     canvas.getContext("2d").drawImage(parts[at][0], 0, -parts[at][1] * canvas.height);
   });

@@ -12,14 +12,12 @@ window.worldlet = (() => {
 
   function update() {
     if (!tab) return;
-    const query = new URLSearchParams(location.search);
-    for (const name of OURS) query.delete(name);
-    for (const [name, value] of Object.entries({ tab, ...settings[tab] })) {
-      if (OURS.includes(name) && value !== "" && value != null) query.set(name, value);
-    }
-    history.replaceState(history.state, "", `?${query}`);
-    // On a Space this page is in a frame, and the Hub copies its address.
-    if (location.hostname.endsWith(".hf.space")) parent.postMessage({ queryString: `${query}` }, "https://huggingface.co");
+    const ours = Object.entries({ tab, ...settings[tab] }).filter(([name, value]) => OURS.includes(name) && value !== "" && value != null);
+    const others = [...new URLSearchParams(location.search)].filter(([name]) => !OURS.includes(name));
+    history.replaceState(history.state, "", `?${new URLSearchParams([...others, ...ours])}`);
+    // On a Space this page is in a frame, and the Hub shows what is posted in its address bar.
+    // The others stay here: a private Space's access token is among them.
+    if (location.hostname.endsWith(".hf.space")) parent.postMessage({ queryString: `${new URLSearchParams(ours)}` }, "https://huggingface.co");
     if (tab === "play" && opener && opened !== settings.play.world) opener((opened = settings.play.world));
   }
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.tinyworlds.transformer import Past, Sizes, Transformer
+from models.readers.tinyworlds.transformer import Past, Sizes, Transformer
 from models.tokenizer import FSQ
 
 PASSES = 10

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.format1.memory import CONTEXT
+from models.readers.format1.memory import CONTEXT
 from models.tokenizer import FSQ, PATCH
 
 MOST_PAGE_PIXELS = 1024 * 64 * 64  # of all pages together

@@ -18,12 +18,12 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from models.format1.album import HELD
-from models.format1.backdrop import Cover
-from models.format1.boredom import Boredom
-from models.format1.config import Format1Config
-from models.format1.fixtures import find_fixtures
 from models.motion import QUARTERS
+from models.readers.format1.album import HELD
+from models.readers.format1.backdrop import Cover
+from models.readers.format1.boredom import Boredom
+from models.readers.format1.config import Format1Config
+from models.readers.format1.fixtures import find_fixtures
 
 MATCHED = 8  # columns inside the gap that a page must resemble
 DEPTHS = range(4, 16, 2)  # how much scenery a page may have left beyond the matched place

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.format1.canvas import shift
+from models.readers.format1.canvas import shift
 
 HISTORY = 3  # how many past frames' tokens, motions and actions are held
 CONTEXT = HISTORY + 1  # the frames that it takes to fill them

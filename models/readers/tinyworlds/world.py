@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from models.config import Source, WorldConfig
-from models.tinyworlds.assembly import Parts
-from models.tinyworlds.checkpoints import find_checkpoints
-from models.tinyworlds.parts import PASSES, pack, unpack
+from models.readers.tinyworlds.assembly import Parts
+from models.readers.tinyworlds.checkpoints import find_checkpoints
+from models.readers.tinyworlds.parts import PASSES, pack, unpack
 from models.world import Dream, World
 from utils.devices import autocast
 from utils.errors import WorldletError
@@ -29,7 +29,7 @@ def action_names(count: int) -> tuple[str, ...]:
 class TinyWorld(World):
     """Its tokenizer looks back in time, so frames go through it in clips of the trained length."""
 
-    playable = False
+    playable = exportable = False
     holds_out = False
     step_cost = 25.0
 
@@ -57,6 +57,10 @@ class TinyWorld(World):
     @property
     def context_length(self) -> int:
         return self.parts.dynamics_clip - 1
+
+    @property
+    def rewards(self) -> tuple[float, ...]:
+        return ()
 
     @property
     def module(self) -> torch.nn.Module:

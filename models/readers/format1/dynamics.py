@@ -11,11 +11,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.dynamics import with_coordinates
-from models.format1.canvas import DRAW, uncovered
-from models.format1.memory import HISTORY, Memory, difference
-from models.layers import MOTION_FEATURES, mlp, motion_features, one_hot, zeroed
-from models.tokenizer import FSQ, PATCH, Residual
+from models.layers import (
+    MOTION_FEATURES,
+    Residual,
+    mlp,
+    motion_features,
+    one_hot,
+    with_coordinates,
+    zeroed,
+)
+from models.readers.format1.canvas import DRAW, uncovered
+from models.readers.format1.memory import HISTORY, Memory, difference
+from models.tokenizer import FSQ, PATCH
 
 KNOWN_BEFORE_PASS = (0, 1, 4, 9)  # in sixteenths of all digits
 _CLUES = 5

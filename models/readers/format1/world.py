@@ -1,20 +1,26 @@
 """A `World` and a `Dream` of format 1."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from models.actions import KeyReader
-from models.format1.album import Album
-from models.format1.canvas import Canvas
-from models.format1.config import Format1Config
-from models.format1.dynamics import Dynamics
-from models.format1.guide import Guide
-from models.format1.memory import CONTEXT, Memory
-from models.format1.scenery import Pages
-from models.format1.steering import Steering
+from models.readers.format1.album import Album
+from models.readers.format1.canvas import Canvas
+from models.readers.format1.config import Format1Config
+from models.readers.format1.dynamics import Dynamics
+from models.readers.format1.guide import Guide
+from models.readers.format1.memory import CONTEXT, Memory
+from models.readers.format1.scenery import Pages
+from models.readers.format1.steering import Steering
+from models.readers.format2.dynamics import ADDED
+from models.readers.format2.search import encode_carefully
 from models.tokenizer import Tokenizer
-from models.world import ADDED, Dream, World
+from models.world import Dream, World
 from utils.pixels import to_floats
 
 
@@ -33,6 +39,13 @@ class Format1World(World):
     config: Format1Config
     networks: Format1Networks  # type: ignore[assignment]
     networks_type = Format1Networks  # type: ignore[assignment]
+    exportable = False
+    about_a_step = (
+        "A network decides for each pixel: keep it, move it, or draw it from the tokens that it "
+        "predicts. Added is new scenery, which this older kind of world does not dream, but pastes "
+        "from frames that it has stored or mirrors from the edge."
+    )
+    source_names = ("kept", "moved", "drawn", "added")
     _pages: Pages | None = None
 
     @property
@@ -44,12 +57,11 @@ class Format1World(World):
         return self.networks.album.starts.cpu().numpy()
 
     @property
-    def reads_motion(self) -> bool:
-        return True
+    def rewards(self) -> tuple[float, ...]:
+        return ()
 
-    @property
-    def searches(self) -> bool:
-        return False  # its tokens stay as they were released
+    def _best_encoder(self) -> Callable[[Tensor], Tensor]:
+        return functools.partial(encode_carefully, self.networks.tokenizer)
 
     def pages(self) -> Pages | None:
         """The album's frames, decoded at first use."""
@@ -81,6 +93,9 @@ class Format1Dream(Dream):
 
     def __len__(self) -> int:
         return len(self.state.pixels_N3HW)
+
+    def _flow(self) -> Any:
+        return None
 
     def _sources(self) -> Tensor:
         return self._last[:, 0]

@@ -7,17 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.format1.album import HELD
-from models.format1.backdrop import Backdrop
-from models.format1.canvas import DRAW, compose, shift
-from models.format1.config import Format1Config
-from models.format1.dynamics import Plan
-from models.format1.memory import Memory
-from models.format1.mirror import Mirror
-from models.format1.scenery import Pages, Scenery
+from models.readers.format1.album import HELD
+from models.readers.format1.backdrop import Backdrop
+from models.readers.format1.canvas import DRAW, compose, shift
+from models.readers.format1.config import Format1Config
+from models.readers.format1.dynamics import Plan
+from models.readers.format1.memory import Memory
+from models.readers.format1.mirror import Mirror
+from models.readers.format1.scenery import Pages, Scenery
 
 if TYPE_CHECKING:
-    from models.format1.world import Format1Networks
+    from models.readers.format1.world import Format1Networks
 
 _ANCHORED = 0.5  # with no album, scenery passes behind pixels that have stayed put this surely
 _LOOSE = 0.3  # with one, a pixel is scenery if it stayed put in a smaller share of the moves

@@ -17,7 +17,8 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from models.tokenizer import FSQ, PATCH, Depth, Residual, Width, rms_norm, start_at_zero
+from models.layers import Residual, start_at_zero
+from models.tokenizer import FSQ, PATCH, Depth, Width
 
 BAND = 8  # tokens from the screen's edge to pure noise
 RIM = 1  # tokens around the screen that are decoded with it
@@ -133,22 +134,12 @@ class Painter(nn.Module):
             canvas, _ = self.paint(canvas, place, normal, lag=1 - done / len(normal_PNK))
         return canvas
 
-    def loss(
-        self, digits_NDHW: Tensor, progress_N1HW: Tensor, corner_N2: Tensor, normal_NDHW: Tensor
-    ) -> Tensor:
-        """[N, 1, H, W]: the cross-entropy of each token, given evidence of that progress."""
-        precision = precision_at(progress_N1HW)
-        evidence = precision * self.fsq.values(digits_NDHW) + precision.sqrt() * normal_NDHW
-        logits = self(evidence, progress_N1HW, corner_N2)
-        return F.cross_entropy(logits, digits_NDHW, reduction="none").mean(dim=1, keepdim=True)
-
-    @property
-    def glides(self) -> bool:
-        """Whether the camera moves freely, and not by tiles. Then its small errors add up."""
-        return bool(self.tile == 1)
-
     def overlay_for(self, height: int, width: int) -> Tensor:
         return F.interpolate(self.overlay, (height, width))
+
+
+def rms_norm(x_NCHW: Tensor) -> Tensor:
+    return x_NCHW * ((x_NCHW * x_NCHW).sum(dim=1, keepdim=True) / x_NCHW.shape[1] + 1e-4).rsqrt()
 
 
 class NormedResidual(Residual):

@@ -1,6 +1,5 @@
 """The config.json of format 1, read exactly as it was when that format was written."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,15 +7,15 @@ from models.config import (
     MAX_ACTIONS,
     MAX_FRAME_SIDE,
     Source,
-    WorldConfig,
     check_number,
     check_temperature,
     check_token_bits,
 )
-from models.format1.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
-from models.format1.dynamics import DynamicsConfig
 from models.motion import Lane
-from models.tokenizer import PATCH, TokenizerConfig
+from models.readers.format1.album import MOST_PAGE_PIXELS, SMALLEST_FIELD, AlbumConfig
+from models.readers.format1.dynamics import DynamicsConfig
+from models.readers.format2.config import Format2Config, TokenizerConfig
+from models.tokenizer import PATCH
 from utils.errors import WorldletError, quoted, whole_number
 
 _RANGES = {"digits": (1, 53), "levels": (2, 64), "width": (4, 1024)}
@@ -24,7 +23,7 @@ _BLOCKS = (0, 64)
 
 
 @dataclass(frozen=True)
-class Format1Config(WorldConfig):
+class Format1Config(Format2Config):
     format_version: ClassVar[int] = 1
 
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)  # type: ignore[assignment]
@@ -85,7 +84,8 @@ def _real(value: Any, name: str = "a code", low: float = -100, high: float = 100
 
 
 def _source(section: dict[str, Any]) -> Source:
-    return Source(*(str(section.get(each.name) or "") for each in dataclasses.fields(Source)))
+    name, game, fingerprint = (str(section.get(k) or "") for k in ("name", "game", "fingerprint"))
+    return Source(name, game, fingerprint)
 
 
 def _lane(upright: Any, start: Any, stop: Any, threshold: Any) -> Lane:

@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.format1.album import HELD
-from models.format1.canvas import shift
+from models.readers.format1.album import HELD
+from models.readers.format1.canvas import shift
 
 _OFTEN = 0.15
 

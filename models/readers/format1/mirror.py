@@ -7,7 +7,7 @@ is reflected only as far as the thing that the border cuts; what lies behind tha
 import cv2
 import numpy as np
 
-from models.format1.scenery import Recall, open_gaps, turned
+from models.readers.format1.scenery import Recall, open_gaps, turned
 
 DEPTH = 20  # columns that are reflected
 _OPEN, _PLAIN = 3, 0.04  # so many columns in a row that differ by less are open ground

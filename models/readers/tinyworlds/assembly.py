@@ -13,9 +13,9 @@ import torch
 from torch import nn
 
 from models.config import MAX_ACTIONS, MAX_FRAME_SIDE, MAX_TOKEN_BITS
-from models.tinyworlds.checkpoints import PARTS, Checkpoint, read_checkpoint
-from models.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer
-from models.tinyworlds.transformer import Sizes
+from models.readers.tinyworlds.checkpoints import PARTS, Checkpoint, read_checkpoint
+from models.readers.tinyworlds.parts import ActionEncoder, Dynamics, Tokenizer
+from models.readers.tinyworlds.transformer import Sizes
 from models.tokenizer import FSQ
 from utils.errors import WorldletError, whole_number
 

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from models.actions import Code, as_codes, code_space, nearest_code
-from models.format1.memory import HISTORY
 from models.layers import MOTION_FEATURES, Glance, mlp, motion_features, one_hot
 from models.motion import SHIFTS
+from models.readers.format1.memory import HISTORY
 
 _BINS = len(SHIFTS)
 _RULED_OUT, _PENALTY_UNIT = 100.0, 64
