@@ -13,6 +13,7 @@ or cells. Features have their channels last, where most layers are plain matrix 
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -26,17 +27,20 @@ from models.layers import one_hot, start_at_zero
 from models.tokenizer import PATCH, Depth, Tokenizer, Width
 
 MOST_REWARDS = 16
+Rewards = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)]
 CELL = 2 * PATCH  # pixels
 CODE_DIGITS = 4  # each −1, 0 or 1. All zeros is code 0: the guess was right
 CODES = 3**CODE_DIGITS
 CONDITION = 64
+OCTAVES = 4  # of the waves that tell a token where it is
+HEADS, HEAD_SIZE = 6, 14  # of the attention pooling
 CHANGE = [2, 4 * PATCH**2]  # what a token says of the next frame: its flow, and its patch's paint
 # A smaller flow, in pixels, or paint is exactly none. So what stands still stays sharp for ever.
 DEAD_FLOW, DEAD_PAINT = 0.1, 0.1
 
 # The loss is in nats, and these weigh its terms against the rate of the codes.
 PIXEL_NATS = 20  # for a pixel that is as wrong as can be
-WEIGHTS = {"frame": 1, "guess": 0.5, "flow": 2, "contrast": 0.3, "idle": 0.2}  # times that
+WEIGHTS = {"frame": 1, "guess": 0.5, "contrast": 0.3, "idle": 0.2}  # times that
 PRIOR_WEIGHT = 0.5
 OUTCOME_WEIGHT = 60
 SHARPNESS = 3  # of the softmax through which the rate reaches the posterior
@@ -48,9 +52,7 @@ class DynamicsConfig:
     width: Width = 48  # on the grid of tokens
     coarse_width: Width = 80  # on a half and a quarter of that grid
     blocks: Depth = 1  # at each stage; twice as many at the first and at the bottom
-    rewards: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)] = (
-        0.0,
-    )  # that a step can give, the commonest first
+    rewards: Rewards = (0.0,)  # that a step can give, the commonest first
     ends: bool = False  # whether an episode can end
 
 
@@ -77,8 +79,7 @@ class Truth(NamedTuple):
 class Prediction(NamedTuple):
     frame_N3HW: Tensor
     guess_N3HW: Tensor  # before the codes were known
-    guessed_flow_N2HW: Tensor  # by token: how far right and down of itself a pixel is taken from
-    flow_N2HW: Tensor
+    flow_N2HW: Tensor  # by token: how far right and down of itself a pixel is taken from
     paint_NHWC: Tensor
     codes_NHW: Tensor
     prior_NHWK: Tensor  # logits
@@ -113,6 +114,7 @@ class Dynamics(nn.Module):
         self.condition = nn.Sequential(nn.SiLU(), nn.Linear(CONDITION, CONDITION))
         self.from_colour = nn.Linear(3, CONDITION)
         self.from_tokens = nn.Linear(token_digits, fine)
+        self.from_places = nn.Linear(2 + 4 * OCTAVES, fine)
         self.from_pixels = nn.Linear(config.context * patch, fine)
         self.trunk = UNet(fine, coarse, config.blocks)
         self.guess = nn.Linear(fine, sum(CHANGE))
@@ -150,8 +152,9 @@ class Dynamics(nn.Module):
         action_N: Tensor,
         noise_NKHW: Tensor,
         truth: Truth | None = None,
+        places_NHW2: Tensor | None = None,
     ) -> Prediction:
-        """With the `truth`, the codes are the posterior's."""
+        """With the `truth`, the codes are the posterior's. A crop comes with its `places`."""
         frames, last = state.frames_NT3HW, state.frames_NT3HW[:, -1]
         actions = one_hot(torch.cat([state.actions_NT, action_N[:, None]], dim=1), self.actions)
         colour = last.mean(dim=(2, 3), keepdim=True)
@@ -160,12 +163,15 @@ class Dynamics(nn.Module):
         x = self.from_pixels(patches(torch.cat([last - colour, changes], dim=1)))
         tokens = tokens_NCHW.permute(0, 2, 3, 1)
         x = x + self.from_tokens(tokens - tokens.mean(dim=(1, 2), keepdim=True))
-        x, cells, condition = self.trunk(x, condition)
+        places = places_on(tokens_NCHW) if places_NHW2 is None else places_NHW2
+        angles = torch.cat([math.pi * 2**n * places for n in range(OCTAVES)], dim=3)
+        x = x + self.from_places(torch.cat([places, angles.sin(), angles.cos()], dim=3)) / 4
+        x, cells, condition = self.trunk(x, places, condition)
 
         features = norm(x)
-        guessed_flow, paint = (self.guess(features).float() / 2).split(CHANGE, dim=3)
-        guessed_flow = (guessed_flow + self.pan(condition)[:, None, None]).permute(0, 3, 1, 2)
-        guess = compose(last, guessed_flow, paint)
+        flow, paint = (self.guess(features).float() / 2).split(CHANGE, dim=3)
+        flow = (flow + self.pan(condition)[:, None, None]).permute(0, 3, 1, 2)
+        guess = compose(last, flow, paint)
 
         x = x + self.from_guess(patches(guess.detach() - colour))
         cells = cells + self.to_cells(x)
@@ -184,21 +190,29 @@ class Dynamics(nn.Module):
         cells = self.decode_cells(cells + 3 * self.from_codes(digits), condition)
         x = norm(self.decode_tokens(self.to_tokens(cells, x), condition))
         more_flow, more_paint = (self.correction(x).float() / 2).split(CHANGE, dim=3)
-        flow, paint = guessed_flow + more_flow.permute(0, 3, 1, 2), paint + more_paint
+        flow, paint = flow + more_flow.permute(0, 3, 1, 2), paint + more_paint
         frame = compose(last, flow, paint)
         reward = self.reward(x, frame.detach() - last)
         reward = torch.cat([0 * reward[:, :1], reward[:, 1:]], dim=1)  # against the commonest
         end = self.end(features, guess.detach() - last)[:, 0]
-        return Prediction(
-            frame, guess, guessed_flow, flow, paint, codes, logits, posterior, reward, end
-        )
+        return Prediction(frame, guess, flow, paint, codes, logits, posterior, reward, end)
+
+
+def places_on(grid_NCHW: Tensor) -> Tensor:
+    """[1, H, W, 2]: the row and the column of each token, from −1 to 1."""
+    axes = (torch.linspace(-1, 1, int(n), device=grid_NCHW.device) for n in grid_NCHW.shape[2:])
+    return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=2)[None]
 
 
 def compose(last_N3HW: Tensor, flow_N2HW: Tensor, paint_NHWC: Tensor) -> Tensor:
     """The last frame, warped and painted over. The paint's fourth channel masks the warp, so that
     a sprite can move and leave its background where it is.
     """
-    warped = warp(last_N3HW, by_pixel(flow_N2HW))
+    flow, (height, width) = by_pixel(flow_N2HW), map(int, last_N3HW.shape[2:])
+    rows, columns = (torch.arange(n, device=flow.device) + 0.5 for n in (height, width))
+    xs, ys = (flow[:, 0] + columns) * (2 / width), (flow[:, 1] + rows[:, None]) * (2 / height)
+    grid = torch.stack([xs, ys], dim=3) - 1
+    warped = F.grid_sample(last_N3HW, grid, padding_mode="border", align_corners=False)
     colours, mask = painting(paint_NHWC)
     return warped + mask * (last_N3HW - warped) + colours
 
@@ -214,19 +228,7 @@ def by_pixel(flow_N2HW: Tensor) -> Tensor:
     return F.interpolate(flow, scale_factor=PATCH, mode="bilinear")
 
 
-def warp(picture_N3HW: Tensor, flow_N2HW: Tensor) -> Tensor:
-    """A picture of the flow's size, in whose cells the flow is measured."""
-    height, width = map(int, flow_N2HW.shape[2:])
-    rows, columns = (torch.arange(n, device=flow_N2HW.device) + 0.5 for n in (height, width))
-    xs, ys = (
-        (flow_N2HW[:, 0] + columns) * (2 / width),
-        (flow_N2HW[:, 1] + rows[:, None]) * (2 / height),
-    )
-    grid = torch.stack([xs, ys], dim=3) - 1
-    return F.grid_sample(picture_N3HW, grid, padding_mode="border", align_corners=False)
-
-
-def loss(prediction: Prediction, state: State, truth: Truth, beta: float) -> dict[str, Tensor]:
+def loss(prediction: Prediction, truth: Truth, beta: float) -> dict[str, Tensor]:
     """Its terms in nats, each [N]: the distortion and the rate of a VAE, and the outcome.
 
     The rate's gradient goes to the posterior with the weight `beta`, and to the prior with a
@@ -234,8 +236,6 @@ def loss(prediction: Prediction, state: State, truth: Truth, beta: float) -> dic
     """
     assert prediction.posterior_NHWK is not None
     true, log_prior = truth.frame_N3HW, prediction.prior_NHWK.log_softmax(dim=3)
-    # A sharp picture tells a flow the way only from a pixel off, and a blurred one from further.
-    moved = warp(blurred(state.frames_NT3HW[:, -1]), prediction.guessed_flow_N2HW / PATCH)
     # What the dead zones hide is pulled to zero, or it would linger at their edge and leak.
     hidden = (
         prediction.paint_NHWC.clamp(-DEAD_PAINT, DEAD_PAINT),
@@ -244,7 +244,6 @@ def loss(prediction: Prediction, state: State, truth: Truth, beta: float) -> dic
     errors = {
         "frame": squared_error(prediction.frame_N3HW, true),
         "guess": squared_error(prediction.guess_N3HW, true),
-        "flow": PATCH**2 * squared_error(moved, F.avg_pool2d(blurred(true), 2)),
         "contrast": squared_error(contrast(prediction.frame_N3HW), contrast(true)),
         "idle": sum(each.square().sum(dim=(1, 2, 3)) for each in hidden) / 12,
     }
@@ -259,12 +258,6 @@ def loss(prediction: Prediction, state: State, truth: Truth, beta: float) -> dic
     )
     terms = {name: term * ~truth.end_N for name, term in terms.items()}
     return terms | {"outcome": OUTCOME_WEIGHT * (reward + end)}
-
-
-def blurred(frame_N3HW: Tensor) -> Tensor:
-    """And of half the size."""
-    half = F.avg_pool2d(frame_N3HW, 2)
-    return F.avg_pool2d(F.pad(half, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
 
 
 def squared_error(one_NCHW: Tensor, other_NCHW: Tensor) -> Tensor:
@@ -289,19 +282,38 @@ class UNet(nn.Module):
         super().__init__()
         self.tokens_in, self.to_cells = Blocks(fine, 2 * blocks), Down(fine, coarse)
         self.cells_in, self.to_bottom = Blocks(coarse, blocks), Down(coarse, coarse)
-        self.bottom, self.overview = Blocks(coarse, 2 * blocks), nn.Linear(2 * coarse, CONDITION)
+        self.bottom, self.overview = Blocks(coarse, 2 * blocks), Overview(fine, coarse)
         self.from_bottom, self.cells_out = Up(coarse, coarse), Blocks(coarse, blocks)
         self.from_cells, self.tokens_out = Up(coarse, fine), Blocks(fine, blocks)
 
-    def forward(self, x_NHWC: Tensor, condition_NC: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, x_NHWC: Tensor, places_NHW2: Tensor, condition_NC: Tensor
+    ) -> tuple[Tensor, ...]:
         tokens = self.tokens_in(x_NHWC, condition_NC)
         cells = self.cells_in(self.to_cells(tokens), condition_NC)
         bottom = self.bottom(self.to_bottom(cells), condition_NC)
-        everywhere = norm(bottom).flatten(1, 2)
-        pooled = torch.cat([everywhere.mean(dim=1), everywhere.amax(dim=1)], dim=1)
-        condition = condition_NC + self.overview(pooled)
+        condition = condition_NC + self.overview(tokens, places_NHW2, bottom, condition_NC)
         cells = self.cells_out(self.from_bottom(bottom, cells), condition)
         return self.tokens_out(self.from_cells(cells, tokens), condition), cells, condition
+
+
+class Overview(nn.Module):
+    """Attention pooling: a few heads each find one thing, such as the ball, and tell what and where
+    it is. That lets one side of the screen answer to the other, to the pixel.
+    """
+
+    def __init__(self, fine: int, coarse: int) -> None:
+        super().__init__()
+        self.read, found = nn.Linear(fine, HEADS + HEAD_SIZE), HEADS * (HEAD_SIZE + 2)
+        self.hidden = nn.Linear(found + coarse + CONDITION, 2 * CONDITION)
+        self.out = nn.Linear(2 * CONDITION, CONDITION)
+
+    def forward(self, tokens: Tensor, places: Tensor, bottom: Tensor, condition: Tensor) -> Tensor:
+        scores, content = self.read(norm(tokens)).flatten(1, 2).split([HEADS, HEAD_SIZE], dim=2)
+        attention = (4 * scores).transpose(1, 2).softmax(dim=2)
+        found = attention @ content, attention @ (4 * places).flatten(1, 2)
+        parts = [*(each.flatten(1) for each in found), norm(bottom).mean(dim=(1, 2)), condition]
+        return self.out(F.silu(self.hidden(torch.cat(parts, dim=1))))
 
 
 class Posterior(nn.Module):

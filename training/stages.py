@@ -10,30 +10,32 @@ import torch
 from torch import Tensor, nn
 
 from models import dynamics
-from models.dynamics import State, Truth
+from models.dynamics import CELL, State, Truth, places_on
+from models.tokenizer import PATCH
 from models.world import World
 from training.augment import disguise, patchwork
 from training.data import TrainingSet, Transitions
 from training.loop import Batch, Losses, Stage
 from utils.pixels import to_bytes, to_floats
 
-CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it as much
+TOKENIZER_CROP = 64  # the tokenizer is convolutional, so parts of a large frame teach it as much
 PATCHED = 1 / 8  # the share of its frames that are patchworks, lest it learn colours by heart
 
+CROP, CROPS = 32, 3  # the side of a crop for the dynamics, and how many take the time of a frame
 POOL_BATCHES = 8  # the pool's size
 LIFETIMES = (1.2, 50)  # the mean steps of its shortest-lived dream, and of its longest
 STRAYED = 4  # a dream that is this many times as wrong as usual starts anew
 OUTCOME_SHARE, MOST_BOOST = 0.1, 30  # of the starts are at a reward, and as many at an end
 PRIORITIES = (0.3, 10)  # how much less, and more, a step is started at for its last loss
 # A ramp has the shares of the training at which it begins and ends, and its values there.
-LIFETIME_RAMP = (0, 0.6), (0.1, 1)  # a power of the lifetimes: an untrained dream teaches little
+CROP_RAMP = (0.2, 0.6), (1, 0)  # the share of the steps that train on crops
 BETA_RAMP = (0.1, 0.4), (0, 1)  # at first codes cost nothing, so that they come into use
 
 
 def tokenizer_stage(world: World, data: TrainingSet, batch_size: int, rank: int) -> Stage:
     tokenizer, patch = world.networks.tokenizer, world.patch_size
     chances = np.divide(data.ratios, sum(data.ratios))
-    side = min(CROP, *itertools.chain(*world.config.frame_shapes))
+    side = min(TOKENIZER_CROP, *itertools.chain(*world.config.frame_shapes))
     moving = [footage.shots(footage.training, moving=True) for footage in data.footages]
     ends = [np.cumsum([len(shot) for shot in shots]) for shots in moving]
 
@@ -92,7 +94,11 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
     shares = _shares(groups)
 
     def loss(_: Batch, rng: np.random.Generator, spent: float) -> Losses:
-        return pools[rng.choice(len(pools), p=shares)](rng, spent)
+        pool, beta = pools[rng.choice(len(pools), p=shares)], float(np.interp(spent, *BETA_RAMP))
+        on_crops = rng.random() < np.interp(spent, *CROP_RAMP)
+        terms = (pool.crops if on_crops else pool.advance)(rng, beta)
+        means = {name: term.mean() for name, term in terms.items()}
+        return torch.stack([*means.values()]).sum(), means
 
     return Stage("dynamics", world.networks.dynamics, loss, state=pools)
 
@@ -130,43 +136,69 @@ class Pool(nn.Module):
         self.register_buffer("strayed_N", torch.ones_like(first, dtype=torch.bool))
         self.register_buffer("usual", torch.full((), 50.0, device=device))
 
-    def forward(self, rng: np.random.Generator, spent: float) -> Losses:
-        steps, networks, count = self._steps, self._world.networks, self._batch_size
+    def advance(self, rng: np.random.Generator, beta: float) -> dict[str, Tensor]:
+        """The terms of the loss, for a batch of the dreams."""
+        steps, count = self._steps, self._batch_size
         rows = slice(first := count * int(rng.integers(POOL_BATCHES)), first + count)
-        at, anew, frames, actions = self._contexts(rows, rng, spent)
-        state = State(to_floats(frames, contiguous=True), actions)
-        truth = Truth(
-            to_floats(steps.frames[at], contiguous=True), steps.rewards[at], steps.ends[at]
-        )
-        noise = networks.dynamics.noise(rng, state, 1).to(at.device, non_blocking=True)
-        with torch.no_grad():
-            tokens = networks.tokenizer.encode(to_floats(frames[:, -1]))
-        prediction = networks.dynamics(tokens, state, steps.actions[at], noise, truth)
-        terms = dynamics.loss(prediction, state, truth, float(np.interp(spent, *BETA_RAMP)))
+        at = self.at_N[rows] % len(steps.weights)
+        ending, place = _uniform(rng, at.device, 2, count)
+        anew = (steps.weights[at] == 0) | self.strayed_N[rows] | (ending * self._lifetimes < 1)
+        at = _draw((self._odds * self.priorities).cumsum(0), place).where(anew, at)
+        real, actions = steps.context(at, self._world.context_length)
+        frames = real.where(anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows])
+        dreamed, terms = self._step(at, frames, actions, steps.frames[at], rng, beta)
 
         with torch.no_grad():
             self.usual.lerp_(terms["frame"].mean(), 0.02)
             self.strayed_N[rows] = terms["frame"] > STRAYED * self.usual
             self.at_N[rows] = at + 1
-            priorities = (terms["guess"] / (terms["guess"].mean() + 1e-9)).sqrt().clamp(*PRIORITIES)
-            self.priorities[at] = priorities.where(~truth.end_N, 1)
             self.frames_NTHW3[rows, :-1] = frames[:, 1:]
-            self.frames_NTHW3[rows, -1] = to_bytes(prediction.frame_N3HW)
-        means = {name: term.mean() for name, term in terms.items()}
-        return torch.stack([*means.values()]).sum(), means | {"own_context": (~anew).float().mean()}
+            self.frames_NTHW3[rows, -1] = to_bytes(dreamed)
+            priorities = (terms["guess"] / (terms["guess"].mean() + 1e-9)).sqrt().clamp(*PRIORITIES)
+            self.priorities[at] = priorities.where(~steps.ends[at], 1)
+        return terms
 
-    def _contexts(self, rows: slice, rng: np.random.Generator, spent: float) -> tuple[Tensor, ...]:
-        """The step that each of these dreams takes, which of them start anew, and their frames
-        and actions so far.
+    def crops(self, rng: np.random.Generator, beta: float) -> dict[str, Tensor]:
+        """The same for real clips, cropped to where something happens. Most of a frame stands
+        still, so these teach how things look and move several times as fast.
         """
-        steps, at = self._steps, self.at_N[rows] % len(self._steps.weights)
-        ending, place = _uniform(rng, at.device, 2, len(at))
-        lifetimes = self._lifetimes ** float(np.interp(spent, *LIFETIME_RAMP))
-        anew = (steps.weights[at] == 0) | self.strayed_N[rows] | (ending * lifetimes < 1)
-        at = _draw((self._odds * self.priorities).cumsum(0), place).where(anew, at)
-        real, actions = steps.context(at, self._world.context_length)
-        frames = real.where(anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows])
-        return at, anew, frames, actions
+        steps, device = self._steps, self.at_N.device
+        at = _draw(self._odds.cumsum(0), _uniform(rng, device, CROPS * self._batch_size))
+        frames, actions = steps.context(at, self._world.context_length)
+        clips = torch.cat([frames, steps.frames[at, None]], dim=1)
+        change = (clips[:, -1, ::2, ::2, :].short() - clips[:, -2, ::2, ::2, :]).abs().sum(dim=3)
+        chosen = ((change + 0.1) / -_uniform(rng, device, *change.shape).log()).flatten(1).argmax(1)
+        middles, lines = (2 * (chosen // change.shape[2]), 2 * (chosen % change.shape[2])), []
+        for middle, side in zip(middles, clips.shape[2:4], strict=True):
+            first = ((middle - (CROP - CELL) // 2) // CELL * CELL).clamp(0, max(0, side - CROP))
+            lines.append(first[:, None] + torch.arange(min(CROP, side), device=device))
+        each = torch.arange(len(at), device=device)[:, None, None]
+        clips = clips[each, :, lines[0][:, :, None], lines[1][:, None]].movedim(3, 1)
+        whole = places_on(frames[..., ::PATCH, ::PATCH, 0])[0]
+        places = whole[lines[0][:, ::PATCH, None] // PATCH, lines[1][:, None, ::PATCH] // PATCH]
+        terms = self._step(at, clips[:, :-1], actions, clips[:, -1], rng, beta, places)[1]
+        return terms | {"outcome": 0 * terms["outcome"]}  # its cause may lie outside the crop
+
+    def _step(
+        self,
+        at_N: Tensor,
+        frames_NTHW3: Tensor,
+        actions_NT: Tensor,
+        true_NHW3: Tensor,
+        rng: np.random.Generator,
+        beta: float,
+        places_NHW2: Tensor | None = None,
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        steps, networks = self._steps, self._world.networks
+        state = State(to_floats(frames_NTHW3, contiguous=True), actions_NT)
+        truth = Truth(to_floats(true_NHW3, contiguous=True), steps.rewards[at_N], steps.ends[at_N])
+        noise = networks.dynamics.noise(rng, state, 1).to(at_N.device, non_blocking=True)
+        with torch.no_grad():
+            tokens = networks.tokenizer.encode(to_floats(frames_NTHW3[:, -1].contiguous()))
+        prediction = networks.dynamics(
+            tokens, state, steps.actions[at_N], noise, truth, places_NHW2
+        )
+        return prediction.frame_N3HW, dynamics.loss(prediction, truth, beta)
 
 
 def _shares(groups: Sequence[Transitions]) -> np.ndarray:

@@ -200,7 +200,7 @@ def test_the_posterior_needs_no_code_for_a_right_guess_and_never_sees_past_an_en
     told = networks.dynamics(*given, truth)
     assert not told.codes_NHW[0].any() and told.codes_NHW[1].any()
     assert torch.equal(told.codes_NHW[2], drawn.codes_NHW[2])
-    terms = loss(told, state, truth, 1)
+    terms = loss(told, truth, 1)
     assert [name for name, term in terms.items() if term[2] != 0] == ["outcome"]
 
 

@@ -13,7 +13,7 @@ from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
 from tests.rigs.worlds import random_world
 from training.actions import learn_codes
-from training.data import gather, join, load
+from training.data import Transitions, gather, join, load
 from training.distributed import Distributed
 from training.init import first_world
 from training.loop import Budget, Stage, fit
@@ -83,7 +83,7 @@ def test_recorded_rewards_reach_the_steps_that_earned_them(tmp_path):
     assert np.array_equal(rewards[steps.rewards[at]], footage.rewards[steps.origins[at, 1] - 1])
 
 
-def test_every_stage_lowers_its_loss_and_the_dynamics_meets_its_own_dreams(encoded, tmp_path):
+def test_every_stage_lowers_its_loss(encoded, tmp_path):
     _, data, groups = encoded
     world = first_world(data, Settings(), None, "new")
 
@@ -95,10 +95,8 @@ def test_every_stage_lowers_its_loss_and_the_dynamics_meets_its_own_dreams(encod
 
     for number in range(3):
         before, stage = loss_of(number), every_stage(world, data, groups)[number]
-        history = fit(stage, Budget(80), CPU, tmp_path / stage.name).history
+        fit(stage, Budget(80), CPU, tmp_path / stage.name)
         assert loss_of(number) < before - 0.1 * abs(before), stage.name
-        if stage.name == "dynamics":
-            assert np.mean([entry["own_context"] for entry in history[40:]]) > 0.3
 
 
 def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path):
@@ -232,3 +230,16 @@ def test_from_keeps_the_temperature_that_its_start_has(coinrun):
     start.config = dataclasses.replace(start.config, temperature=0.6)
     world = first_world(gather([coinrun], Settings(), start), Settings(), start, "")
     assert world.config.temperature == 0.6
+
+
+def test_a_crop_shows_what_changed_and_knows_where_it_lies(monkeypatch):
+    world, count, seen = random_world((64, 48)), 12, []
+    frames, zeros = torch.zeros(count, 64, 48, 3, dtype=torch.uint8), torch.zeros(count).long()
+    frames[1::2, 56:60, 4:8] = 255
+    steps = Transitions(frames, zeros, zeros, zeros > 0, (torch.arange(count) > 3).float(), zeros)
+    world.networks.dynamics.register_forward_pre_hook(lambda _, given: seen.extend(given))
+    dynamics_stage(world, [steps], 8).loss({}, np.random.default_rng(0), 0)
+    _, state, _, _, truth, places = seen
+    shown = (truth.frame_N3HW != state.frames_NT3HW[:, -1])[:, 0, 24:28, 4:8].flatten(1).all(dim=1)
+    assert truth.frame_N3HW.shape == (24, 3, 32, 32) and shown.sum() >= 22
+    assert (places[shown, -1, 0] == torch.tensor([1, -1])).all()

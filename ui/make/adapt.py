@@ -55,7 +55,8 @@ class Adaptation:
         data = gather([footage.prepare(between(report, 0, 0.5))], settings, start)
         self.footage, self.start, self.out = footage, start, out
         self.training = Training(data, settings, out / "work")
-        self._before = self._score(start, "Scoring the start", between(report, 0.5, 1))
+        briefly = EFFORT._replace(late_dreams=0)  # its verdict is seldom shown
+        self._before = self._score(start, "Scoring the start", between(report, 0.5, 1), briefly)
         start.save(self.training.folder / "start")
 
     def finish(self, train: Trainer, report: Report = silent) -> dict[str, Any]:
@@ -73,18 +74,18 @@ class Adaptation:
     def abandon(self) -> None:
         shutil.rmtree(self.out, ignore_errors=True)
 
-    def _score(self, world: World, doing: str, report: Report) -> Scores:
+    def _score(self, world: World, doing: str, report: Report, effort: Effort) -> Scores:
         """Every world on the same frames, at the stride that the training has."""
         same: dict[str, Any] = {
             "part": self.footage.held_out,
             "stride": self.training.data.strides[0],
         }
-        return evaluate(world, self.footage, EFFORT, lambda _, share: report(doing, share), **same)
+        return evaluate(world, self.footage, effort, lambda _, share: report(doing, share), **same)
 
     def _keep_the_better(self, report: Report) -> dict[str, Any]:
         work, data, before, notes = self.training.folder, self.training.data, self._before, []
         world, record = World.from_pretrained(work / "trained"), (work / RECORD).read_text("utf-8")
-        after = trained = self._score(world, "Scoring the result", report)
+        after = trained = self._score(world, "Scoring the result", report, EFFORT)
         if not (improved := is_better(trained, before)):
             gave = f"Training gave {_figures(trained)}, against {_figures(before)} at the start"
             if trained["actions"] == "recorded" != before["actions"]:
