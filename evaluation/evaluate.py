@@ -41,14 +41,15 @@ class Effort(NamedTuple):
     long_dreams: int = 8
     last_step: int = STEPS[-1]  # below that, drift and the inferred actions are left out too
     probes: bool = False  # of the rules, in our own games
-    late_dreams: int = 24
+    late_dreams: int = 0
 
     @classmethod
     def fitting(cls, world: World) -> "Effort":
         """In full; for a far slower world, what takes a few minutes."""
-        return cls(probes=True) if world.step_cost <= 1 else cls(12, 0, late_dreams=1)
+        return IN_FULL if world.step_cost <= 1 else cls(12, 0, late_dreams=1)
 
 
+IN_FULL = Effort(probes=True, late_dreams=24)
 AFTER_TRAINING = Effort(windows=40, long_dreams=0, late_dreams=12)  # the same for every run
 
 
@@ -68,7 +69,7 @@ def evaluate(
     longest of theirs. Then they dream the very same frames.
     """
     world.require("dream")
-    effort = effort or Effort(probes=True)
+    effort = effort or IN_FULL
     part, stride = part or scoring_part(world, footage), stride or step_stride(world, footage)
     context = max(context, world.context_length)
     steps = (footage.longest_shot(part) - 1) // stride + 1 - context

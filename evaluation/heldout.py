@@ -31,9 +31,8 @@ def trained_on(world: World, footage: Footage) -> bool:
 
 def knows_game(world: World, footage: Footage) -> bool:
     game = footage.facts.game
-    return (world.holds_out and trained_on(world, footage)) or any(
-        game and s.game == game for s in world.config.trained_on
-    )
+    by_name = any(game and source.game == game for source in world.config.trained_on)
+    return by_name or (world.holds_out and trained_on(world, footage))
 
 
 def is_held_out(world: World, footage: Footage, part: range | None = None) -> bool:

@@ -245,7 +245,7 @@ def loss(prediction: Prediction, truth: Truth, beta: float) -> dict[str, Tensor]
         "frame": squared_error(prediction.frame_N3HW, true),
         "guess": squared_error(prediction.guess_N3HW, true),
         "contrast": squared_error(contrast(prediction.frame_N3HW), contrast(true)),
-        "idle": sum(each.square().sum(dim=(1, 2, 3)) for each in hidden) / 12,
+        "idle": torch.stack([each.square().sum(dim=(1, 2, 3)) for each in hidden]).sum(dim=0) / 12,
     }
     terms = {name: PIXEL_NATS * WEIGHTS[name] * error for name, error in errors.items()}
     # Only its gradient counts: the rate itself is what the prior's term measures.

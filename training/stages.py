@@ -90,7 +90,7 @@ def actions_stage(
 
 
 def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int) -> Stage:
-    pools = nn.ModuleList(Pool(world, steps, batch_size) for steps in groups)
+    pools = [Pool(world, steps, batch_size) for steps in groups]
     shares = _shares(groups)
 
     def loss(_: Batch, rng: np.random.Generator, spent: float) -> Losses:
@@ -100,7 +100,7 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
         means = {name: term.mean() for name, term in terms.items()}
         return torch.stack([*means.values()]).sum(), means
 
-    return Stage("dynamics", world.networks.dynamics, loss, state=pools)
+    return Stage("dynamics", world.networks.dynamics, loss, state=nn.ModuleList(pools))
 
 
 class Pool(nn.Module):

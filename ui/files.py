@@ -23,7 +23,8 @@ NOT_AN_UPLOAD = (
 )
 MADE = "made-"  # begins the name of a visitor's world
 _OWN = "worldlet"
-_SERVED = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")  # a result's folder, and one of Gradio's
+# A result's folder; one of Gradio's; and an upload that is under way, or broke off.
+_SERVED = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}|tmp[a-z0-9_]{8}")
 _CACHED = re.compile(  # a world; an import, its lock, and what a killed one leaves
     MADE + r"[0-9a-f]{32}|\.?[0-9a-f]{16}\.(h5|h5\.lock|[0-9a-f]{8}\.(partial|writer))"
 )

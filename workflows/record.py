@@ -55,7 +55,7 @@ def record(
     facts = Facts(simulator.fps, action_names=environment.actions, game=name)
     actions, rewards, ends = [], [], []
     with write_cache(out, facts) as cache:
-        play = episodes(environment, episode_frames or simulator.episode_frames)
+        play = episodes(environment, longest := episode_frames or simulator.episode_frames)
         cache.add(resize_frame((step := next(play)).frame, size, size))
         for number in range(1, frames):
             actions.append(drive(step.frame, step.cut))
@@ -67,13 +67,15 @@ def record(
             ends.append(step.cut and not isinstance(step, Restart))
             report(f"Recording {name}", number / frames)
         facts.actions, facts.rewards, facts.ends = map(np.array, (actions, rewards, ends))
-    count = len(facts.cuts)
+    # An episode is finished by the game, or by lasting as long as the driver plays one.
+    stops = facts.cuts + [frames] * (frames - max(facts.cuts, default=0) >= longest)
+    count = len(stops)
     return {
         "game": name,
         "out": str(out),
         "frames": frames,
         "episodes": count,
-        "score": sum(rewards[: facts.cuts[-1]]) / count if count else None,
+        "score": sum(rewards[: stops[-1]]) / count if count else None,
     }
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from datasets.footage import Footage
 from datasets.opening import open_footage
 from evaluation.card import model_card, step_counts
-from evaluation.evaluate import AFTER_TRAINING, Effort, Scores, evaluate
+from evaluation.evaluate import AFTER_TRAINING, IN_FULL, Effort, Scores, evaluate
 from evaluation.heldout import step_stride
 from evaluation.verdict import is_worse
 from models.storage import CARD, PICTURES, SCORES, stored_files
@@ -83,7 +83,7 @@ def train(
                         progress = run.train(world, data, progress)
                 if ranks.leads:
                     shown = [open_footage(score_on).prepare()] if score_on else footages
-                    effort = Effort(probes=True) if score_on else AFTER_TRAINING
+                    effort = IN_FULL if score_on else AFTER_TRAINING
                     ending = _Ending(folder, ranks, shown, effort, report)
                     folder.note(summary=ending.finish(world, start, progress, command))
         folder.clear_work()

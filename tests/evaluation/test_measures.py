@@ -164,7 +164,7 @@ def test_the_shipped_paddles_keeps_its_rules_and_is_called_good():
     assert np.median(in_step(world, "paddles", range(2000, 2005))) >= 100
     rules = probe_rules(world, "paddles", 300, range(2000, 2003))
     assert all(each["share"] >= 0.94 for each in rules.values()), rules
-    scores = evaluate(world, open_footage("paddles"), Effort(8, 1))
+    scores = evaluate(world, open_footage("paddles"), Effort(8, 1, late_dreams=4))
     assert scores["verdict"]["grade"] == "good" and scores["stillness"]["share"] < 0.05
     assert all(each["psnr"] > each["baseline"] + 10 for each in scores["moving"][:2])
     assert scores["frechet"].keys() == {"distance", "baseline"}

@@ -186,11 +186,11 @@ def test_agreement_ignores_names_and_is_zero_for_unrelated_codes():
 def test_soap_solves_a_problem_whose_inputs_differ_a_hundredfold_and_adam_does_not():
     generator = torch.manual_seed(0)
     turn = torch.linalg.qr(torch.randn(12, 12, generator=generator))[0]
-    inputs = torch.randn(256, 12, generator=generator) * torch.logspace(0, -2, 12) @ turn
     true, misses = 0.3 * torch.randn(5, 12, generator=generator), []
     for kind in (Soap, torch.optim.Adam):
         optimizer = kind([weight := torch.zeros(5, 12, requires_grad=True)], lr=0.01)
-        for _ in range(300):
+        for _ in range(1500):
+            inputs = torch.randn(32, 12, generator=generator) * torch.logspace(0, -2, 12) @ turn
             optimizer.zero_grad()
             (inputs @ (weight - true).T).square().mean().backward()
             optimizer.step()

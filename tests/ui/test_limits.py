@@ -23,7 +23,7 @@ from utils.progress import silent
 
 
 def test_files_go_on_time_even_an_earlier_servers_but_the_opening_ones_stay(tmp_path):
-    (earlier := tmp_path / "gradio" / "worldlet" / "abc").mkdir(parents=True)
+    (earlier := tmp_path / "gradio" / "worldlet" / ("a" * 32)).mkdir(parents=True)
     (others := tmp_path / "gradio" / "another-app").mkdir()
     noise = [tmp_path / f"{number}.mp4" for number in range(2)]
     for path in noise:
@@ -53,7 +53,7 @@ def test_old_files_make_way_but_no_world_and_a_refused_upload_goes_soon(
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
     monkeypatch.setenv("WORLDLET_MAX_DISK_MB", "3.5")
     world, old, new = (
-        empty_cache / "uploads/made-1/w",
+        empty_cache / f"uploads/made-{0:032}/w",
         files.result_path("a"),
         files.result_path("b"),
     )
