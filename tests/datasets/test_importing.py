@@ -280,4 +280,4 @@ def test_a_bad_option_is_named(cli, video, tmp_path, words, cause):
 def test_import_never_overwrites_its_source_or_another_kind_of_file(cli, video, tmp_path):
     cache = write_tinyworlds(tmp_path / "a.h5", numbered(4))
     assert "is an input" in cli("import", cache, cache).refusal
-    assert ".h5" in cli("import", cache, video).refusal
+    assert "holds something else" in cli("import", cache, video).refusal
