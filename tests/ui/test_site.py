@@ -16,7 +16,7 @@ from tests.rigs.browser import file_server
 from tests.rigs.hub import WRITE_TOKEN
 from tests.rigs.worlds import random_world, released_folder
 from utils.frames import psnr
-from utils.pixels import to_bytes
+from utils.pixels import to_bytes, to_floats
 from workflows import site
 
 STEPS = """async ([actions, noise]) => {
@@ -56,7 +56,10 @@ def test_the_browser_gives_the_frames_that_torch_gives(visit, tmp_path, name):
         with torch.no_grad():
             state, frame, _, _ = world.networks.step(state, torch.tensor([action]), each)
         expected = to_bytes(frame).numpy().ravel().astype(int)
-        assert np.abs(np.frombuffer(base64.b64decode(picture), np.uint8) - expected).max() <= 1
+        shown = np.frombuffer(base64.b64decode(picture), np.uint8)
+        assert np.abs(shown - expected).max() <= 1
+        if name == "new":  # its state is its pictures, so one shade rounded otherwise would stay
+            state.frames_NT3HW[0, -1] = to_floats(shown.reshape(world.starts.shape[2:]))
 
 
 REAL_STEPS = """async ([name, state, court, actions]) => {
