@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 
 from evaluation.endurance import LONG_DREAM, SETTLED
-from evaluation.evaluate import CONTROL_STEP, Scores
+from evaluation.evaluate import CONTROL_STEP
 from evaluation.liveliness import LATE, REWARD_STEPS
+from evaluation.verdict import Scores
 from models.world import World
 from utils.hub import is_repo_name
 

@@ -1,6 +1,6 @@
 """Scores a world on frames that it never trained on, each figure beside its baseline."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from evaluation.heldout import (
 from evaluation.liveliness import Span, dreamed_rewards, late_dreams, spread
 from evaluation.probes import IN_STEP_LIMIT, SEEDS, can_probe, in_step, probe_rules
 from evaluation.rules import PROBES
-from evaluation.verdict import verdict
+from evaluation.verdict import Scores, verdict
 from models.motion import measure_motion, shifted
 from models.world import World
 from utils.errors import WorldletError
@@ -32,8 +32,6 @@ STEPS = (1, 4, 16)
 CONTROL_STEP = 4
 _BATCH = 10
 _PROBE_STEPS = 500
-
-Scores = dict[str, Any]
 
 
 class Effort(NamedTuple):

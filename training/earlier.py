@@ -8,6 +8,7 @@ import numpy as np
 
 from models import storage
 from models.actions import general_codes
+from models.config import WorldConfig
 from models.motion import measure_motion
 from models.world import World
 from training.actions import camera_moves
@@ -68,7 +69,7 @@ def _start_again(folder: RunFolder, ranks: Distributed) -> None:
         shutil.rmtree(folder.path / "tokens", ignore_errors=True)
     for key in ("seconds", "pieces"):  # the other stages get their time again
         folder.state.pop(key, None)
-    folder.note(format=3)
+    folder.note(format=WorldConfig.format_version)
 
 
 def _as_it_was(

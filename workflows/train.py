@@ -13,9 +13,9 @@ import numpy as np
 from datasets.footage import Footage
 from datasets.opening import open_footage
 from evaluation.card import model_card, step_counts
-from evaluation.evaluate import AFTER_TRAINING, IN_FULL, Effort, Scores, evaluate
+from evaluation.evaluate import AFTER_TRAINING, IN_FULL, Effort, evaluate
 from evaluation.heldout import step_stride
-from evaluation.verdict import is_worse
+from evaluation.verdict import Scores, is_worse
 from models.storage import CARD, PICTURES, SCORES, stored_files
 from models.world import World
 from training.checkpoint import Progress, weights_checksum

@@ -9,7 +9,8 @@ from typing import Any
 
 from datasets.footage import Footage
 from evaluation.card import model_card
-from evaluation.evaluate import CONTROL_STEP, Effort, Scores, evaluate
+from evaluation.evaluate import CONTROL_STEP, Effort, evaluate
+from evaluation.verdict import Scores
 from models.storage import CARD, CONFIG, SCORES, WEIGHTS
 from models.world import World
 from training.data import gather
