@@ -228,7 +228,7 @@ def by_pixel(flow_N2HW: Tensor) -> Tensor:
     return F.interpolate(flow, scale_factor=PATCH, mode="bilinear")
 
 
-def loss(prediction: Prediction, truth: Truth, beta: float) -> dict[str, Tensor]:
+def loss(prediction: Prediction, truth: Truth, beta: Tensor) -> dict[str, Tensor]:
     """Its terms in nats, each [N]: the distortion and the rate of a VAE, and the outcome.
 
     The rate's gradient goes to the posterior with the weight `beta`, and to the prior with a

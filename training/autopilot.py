@@ -78,7 +78,7 @@ def ppo_stage(
             for _ in range(settings.epochs):
                 yield from minibatches(steps, hidden, settings.minibatches, rng)
 
-    def loss(batch: Batch, *_: object) -> Losses:
+    def loss(batch: Batch) -> Losses:
         hidden = batch.pop("hidden")
         steps = {name: split_dim(flat, 0, -1, len(hidden)) for name, flat in batch.items()}
         with torch.autocast("cpu", enabled=False):  # the ratio must be 1 where nothing changed

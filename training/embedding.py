@@ -129,7 +129,7 @@ def embedding_stage(
             spoiled = [spoil(frame, rng.choice(SPOILS), rng.uniform(0.3, 1), rng) for frame in some]
             yield {"clips": torch.from_numpy(clips), "spoiled": torch.from_numpy(np.stack(spoiled))}
 
-    def loss(batch: Batch, rng: np.random.Generator, _: float) -> Losses:
-        return model.loss(to_floats(batch["clips"]), to_floats(batch["spoiled"]), rng)
+    def loss(batch: Batch) -> Losses:
+        return model.loss(to_floats(batch["clips"]), to_floats(batch["spoiled"]), batch["rng"])
 
-    return Stage("embedding", model, loss, batches)
+    return Stage("embedding", model, loss, batches, draw=lambda rng, _: {"rng": rng})

@@ -19,13 +19,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 from training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from training.distributed import Distributed
+from training.replay import Inputs, Replayed
 from training.settings import LR
 from training.soap import Soap
 from utils.devices import autocast, without_denormals
 from utils.errors import WorldletError
 from utils.progress import Report, silent
 
-Batch = dict[str, Tensor]
+Batch = Inputs
 Losses = tuple[Tensor, dict[str, Tensor]]  # the loss, and figures to log
 
 WARM_UP_STEPS = 30
@@ -40,10 +41,11 @@ class Stage:
 
     name: str
     model: nn.Module
-    # Its third argument is the share of the budget that is spent.
-    loss: Callable[[Batch, np.random.Generator, float], Losses]
-    # From the n-th on. None if the loss draws its own, from data on the device.
-    batches: Callable[[int], Iterator[Batch]] | None = None
+    loss: Callable[[Batch], Losses]
+    batches: Callable[[int], Iterator[Batch]] | None = None  # from the n-th on
+    # More of the batch, from the step's generator and the share of the budget that is spent.
+    draw: Callable[[np.random.Generator, float], Batch] = lambda *_: {}
+    replayable: bool = False  # whether the loss keeps the rules of a CUDA graph
     ahead: bool = True  # batches may be made during the step before; not if the model makes them
     lr: float = LR
     soap: bool = True  # or else AdamW alone
@@ -74,7 +76,8 @@ def fit(
 
     If a rank is interrupted, saves and raises KeyboardInterrupt.
     """
-    began, optimizers, progress = time.monotonic(), _optimizers(stage), Progress()
+    replay = stage.replayable and ranks.device.type == "cuda" and ranks.size == 1
+    began, optimizers, progress = time.monotonic(), _optimizers(stage, replay), Progress()
     if saved := ranks.share(
         checkpoint.read_bytes() if ranks.leads and checkpoint.exists() else b""
     ):
@@ -83,9 +86,7 @@ def fit(
         )
     if progress.done:
         return progress
-    objective: nn.Module = _Objective(stage)
-    if ranks.size > 1:
-        objective = DistributedDataParallel(objective)
+    backward = _backward(stage, ranks, replay)
     earlier = saved_at = progress.seconds
     interval = min(SAVE_EVERY_SECONDS, max(2, budget.seconds / 6) if not budget.steps else math.inf)
     batches = stage.batches(progress.step) if stage.batches else itertools.repeat({})
@@ -123,18 +124,39 @@ def fit(
         progress.waiting += time.monotonic() - asked
         rng = np.random.default_rng([seed, progress.step, ranks.rank, 1])
         with without_denormals():
-            with autocast(ranks.device, training=True):
-                loss, figures = objective(batch, rng, spent)
-            stage.model.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0)
+            logs.append((progress.step, backward(on(ranks.device, batch | stage.draw(rng, spent)))))
             # Warm up, hold, then decay to nothing over the last two thirds.
             scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - spent))
             for optimizer in optimizers:
                 optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * scale
                 optimizer.step()
-        logs.append((progress.step, {"loss": loss.detach(), **figures}))
         progress.step += 1
+
+
+def on(device: torch.device, batch: Batch) -> Batch:
+    return {
+        name: part.to(device, non_blocking=True) if isinstance(part, Tensor) else part
+        for name, part in batch.items()
+    }
+
+
+def _backward(
+    stage: Stage, ranks: Distributed, replay: bool
+) -> Callable[[Batch], dict[str, Tensor]]:
+    """A function that leaves a batch's gradients with the weights, and gives figures to log."""
+    objective: nn.Module = _Objective(stage)
+    if ranks.size > 1:
+        objective = DistributedDataParallel(objective)
+
+    def backward(batch: Batch) -> dict[str, Tensor]:
+        with autocast(ranks.device, training=True):
+            loss, figures = objective(batch)
+        stage.model.zero_grad(set_to_none=not replay)
+        loss.backward()
+        nn.utils.clip_grad_norm_(stage.model.parameters(), 1.0)
+        return {"loss": loss.detach(), **figures}
+
+    return Replayed(backward) if replay else backward
 
 
 class _Objective(nn.Module):
@@ -144,19 +166,19 @@ class _Objective(nn.Module):
         super().__init__()
         self.model, self._loss = stage.model, stage.loss
 
-    def forward(self, batch: Batch, rng: np.random.Generator, spent: float) -> Losses:
-        loss, logs = self._loss(batch, rng, spent)
+    def forward(self, batch: Batch) -> Losses:
+        loss, logs = self._loss(batch)
         return loss, {name: value.detach() for name, value in logs.items()}
 
 
-def _optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
+def _optimizers(stage: Stage, replay: bool) -> list[torch.optim.Optimizer]:
     """SOAP for every matrix and convolution, and AdamW for the rest."""
     weights = [weight for weight in stage.model.parameters() if weight.requires_grad]
     matrices = [weight for weight in weights if weight.ndim > 1 and stage.soap]
     rest = [weight for weight in weights if not (weight.ndim > 1 and stage.soap)]
     optimizers: list[torch.optim.Optimizer] = []
     if matrices:
-        optimizers.append(Soap(matrices, _SOAP_SHARE * stage.lr, weight_decay=0.02))
+        optimizers.append(Soap(matrices, _SOAP_SHARE * stage.lr, weight_decay=0.02, replay=replay))
     if rest:
         lr = _ADAM_SHARE * stage.lr
         optimizers.append(torch.optim.AdamW(rest, lr, (0.9, 0.99), weight_decay=0, fused=True))
@@ -177,7 +199,7 @@ def _prefetched(batches: Iterator[Batch], device: torch.device) -> Iterator[Batc
         coming = thread.submit(fetch)
         while True:
             batch, coming = coming.result(), thread.submit(fetch)
-            yield {name: part.to(device, non_blocking=True) for name, part in batch.items()}
+            yield batch
 
 
 def _check_finite(stage: Stage, progress: Progress) -> None:

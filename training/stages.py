@@ -57,10 +57,10 @@ def tokenizer_stage(world: World, data: TrainingSet, batch_size: int, rank: int)
             frames = disguise(frames, rng) if general else patchwork(frames, PATCHED, rng)
             yield {"frames": torch.from_numpy(frames)}
 
-    def loss(batch: Batch, *_: object) -> Losses:
+    def loss(batch: Batch) -> Losses:
         return tokenizer.loss(to_floats(batch["frames"]))
 
-    return Stage("tokenizer", tokenizer, loss, batches)
+    return Stage("tokenizer", tokenizer, loss, batches, replayable=True)
 
 
 def actions_stage(
@@ -80,27 +80,45 @@ def actions_stage(
         totals = (steps.weights * ~steps.ends)[: len(frames)].cumsum(0)
         samples.append((*(part.to(world.device) for part in parts), steps.actions, totals))
 
-    def loss(_: Batch, rng: np.random.Generator, spent: float) -> Losses:
-        digits, motions, actions, totals = samples[rng.choice(len(samples), p=shares)]
-        at = _draw(totals, _uniform(rng, totals.device, batch_size))
+    def draw(rng: np.random.Generator, _: float) -> Batch:
+        return {"group": rng.choice(len(samples), p=shares), "lots": _uniform(rng, batch_size)}
+
+    def loss(batch: Batch) -> Losses:
+        digits, motions, actions, totals = samples[batch["group"]]
+        at = _draw(totals, batch["lots"])
         pair = torch.stack([at - 1, at], dim=1)
         return reader.loss(world.fsq.values(digits[pair]), motions[pair], actions[at])
 
-    return Stage("actions", reader, loss)
+    return Stage("actions", reader, loss, draw=draw, replayable=True)
 
 
 def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int) -> Stage:
     pools = [Pool(world, steps, batch_size) for steps in groups]
     shares = _shares(groups)
 
-    def loss(_: Batch, rng: np.random.Generator, spent: float) -> Losses:
-        pool, beta = pools[rng.choice(len(pools), p=shares)], float(np.interp(spent, *BETA_RAMP))
-        on_crops = rng.random() < np.interp(spent, *CROP_RAMP)
-        terms = (pool.crops if on_crops else pool.advance)(rng, beta)
+    def draw(rng: np.random.Generator, spent: float) -> Batch:
+        group, on_crops = (
+            rng.choice(len(pools), p=shares),
+            rng.random() < np.interp(spent, *CROP_RAMP),
+        )
+        return {
+            "group": group,
+            "on_crops": on_crops,
+            "part": torch.tensor(rng.integers(POOL_BATCHES)),
+            "lots": _uniform(rng, 2, batch_size * (CROPS if on_crops else 1)),
+            "beta": torch.tensor(np.interp(spent, *BETA_RAMP), dtype=torch.float32),
+        }
+
+    def loss(batch: Batch) -> Losses:
+        pool, lots, beta = pools[batch["group"]], batch["lots"], batch["beta"]
+        terms = (
+            pool.crops(lots, beta) if batch["on_crops"] else pool.advance(batch["part"], lots, beta)
+        )
         means = {name: term.mean() for name, term in terms.items()}
         return torch.stack([*means.values()]).sum(), means
 
-    return Stage("dynamics", world.networks.dynamics, loss, state=nn.ModuleList(pools))
+    model, state = world.networks.dynamics, nn.ModuleList(pools)
+    return Stage("dynamics", model, loss, draw=draw, replayable=True, state=state)
 
 
 class Pool(nn.Module):
@@ -123,7 +141,7 @@ class Pool(nn.Module):
 
     def __init__(self, world: World, steps: Transitions, batch_size: int) -> None:
         super().__init__()
-        self._world, self._steps, self._batch_size = world, steps, batch_size
+        self._world, self._steps = world, steps
         device, count = steps.frames.device, POOL_BATCHES * batch_size
         self._lifetimes = torch.from_numpy(np.geomspace(*LIFETIMES, batch_size)).float().to(device)
         rare = torch.stack([steps.rewards > 0, steps.ends]).float()
@@ -136,38 +154,36 @@ class Pool(nn.Module):
         self.register_buffer("strayed_N", torch.ones_like(first, dtype=torch.bool))
         self.register_buffer("usual", torch.full((), 50.0, device=device))
 
-    def advance(self, rng: np.random.Generator, beta: float) -> dict[str, Tensor]:
-        """The terms of the loss, for a batch of the dreams."""
-        steps, count = self._steps, self._batch_size
-        rows = slice(first := count * int(rng.integers(POOL_BATCHES)), first + count)
+    def advance(self, part: Tensor, lots_2N: Tensor, beta: Tensor) -> dict[str, Tensor]:
+        """The terms of the loss, for one part of the dreams. Lots are uniform in [0, 1)."""
+        steps, (ending, place) = self._steps, lots_2N
+        rows = part * len(place) + torch.arange(len(place), device=place.device)
         at = self.at_N[rows] % len(steps.weights)
-        ending, place = _uniform(rng, at.device, 2, count)
         anew = (steps.weights[at] == 0) | self.strayed_N[rows] | (ending * self._lifetimes < 1)
         at = _draw((self._odds * self.priorities).cumsum(0), place).where(anew, at)
         real, actions = steps.context(at, self._world.context_length)
         frames = real.where(anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows])
-        dreamed, terms = self._step(at, frames, actions, steps.frames[at], rng, beta)
+        dreamed, terms = self._step(at, frames, actions, steps.frames[at], beta)
 
         with torch.no_grad():
             self.usual.lerp_(terms["frame"].mean(), 0.02)
             self.strayed_N[rows] = terms["frame"] > STRAYED * self.usual
             self.at_N[rows] = at + 1
-            self.frames_NTHW3[rows, :-1] = frames[:, 1:]
-            self.frames_NTHW3[rows, -1] = to_bytes(dreamed)
+            self.frames_NTHW3[rows] = torch.cat([frames[:, 1:], to_bytes(dreamed)[:, None]], dim=1)
             priorities = (terms["guess"] / (terms["guess"].mean() + 1e-9)).sqrt().clamp(*PRIORITIES)
             self.priorities[at] = priorities.where(~steps.ends[at], 1)
         return terms
 
-    def crops(self, rng: np.random.Generator, beta: float) -> dict[str, Tensor]:
+    def crops(self, lots_2N: Tensor, beta: Tensor) -> dict[str, Tensor]:
         """The same for real clips, cropped to where something happens. Most of a frame stands
         still, so these teach how things look and move several times as fast.
         """
         steps, device = self._steps, self.at_N.device
-        at = _draw(self._odds.cumsum(0), _uniform(rng, device, CROPS * self._batch_size))
+        at = _draw(self._odds.cumsum(0), lots_2N[0])
         frames, actions = steps.context(at, self._world.context_length)
         clips = torch.cat([frames, steps.frames[at, None]], dim=1)
         change = (clips[:, -1, ::2, ::2, :].short() - clips[:, -2, ::2, ::2, :]).abs().sum(dim=3)
-        chosen = ((change + 0.1) / -_uniform(rng, device, *change.shape).log()).flatten(1).argmax(1)
+        chosen = _draw((change + 0.1).flatten(1).cumsum(1), lots_2N[1, :, None])[:, 0]
         middles, lines = (2 * (chosen // change.shape[2]), 2 * (chosen % change.shape[2])), []
         for middle, side in zip(middles, clips.shape[2:4], strict=True):
             first = ((middle - (CROP - CELL) // 2) // CELL * CELL).clamp(0, max(0, side - CROP))
@@ -176,7 +192,7 @@ class Pool(nn.Module):
         clips = clips[each, :, lines[0][:, :, None], lines[1][:, None]].movedim(3, 1)
         whole = places_on(frames[..., ::PATCH, ::PATCH, 0])[0]
         places = whole[lines[0][:, ::PATCH, None] // PATCH, lines[1][:, None, ::PATCH] // PATCH]
-        terms = self._step(at, clips[:, :-1], actions, clips[:, -1], rng, beta, places)[1]
+        terms = self._step(at, clips[:, :-1], actions, clips[:, -1], beta, places)[1]
         return terms | {"outcome": 0 * terms["outcome"]}  # its cause may lie outside the crop
 
     def _step(
@@ -185,14 +201,13 @@ class Pool(nn.Module):
         frames_NTHW3: Tensor,
         actions_NT: Tensor,
         true_NHW3: Tensor,
-        rng: np.random.Generator,
-        beta: float,
+        beta: Tensor,
         places_NHW2: Tensor | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         steps, networks = self._steps, self._world.networks
         state = State(to_floats(frames_NTHW3, contiguous=True), actions_NT)
         truth = Truth(to_floats(true_NHW3, contiguous=True), steps.rewards[at_N], steps.ends[at_N])
-        noise = networks.dynamics.noise(rng, state, 1).to(at_N.device, non_blocking=True)
+        noise = torch.zeros(1, 1, 1, 1, device=at_N.device)  # past an end, the likeliest codes
         with torch.no_grad():
             tokens = networks.tokenizer.encode(to_floats(frames_NTHW3[:, -1].contiguous()))
         prediction = networks.dynamics(
@@ -206,12 +221,12 @@ def _shares(groups: Sequence[Transitions]) -> np.ndarray:
     return totals / totals.sum()
 
 
-def _uniform(rng: np.random.Generator, device: torch.device, *shape: int) -> Tensor:
+def _uniform(rng: np.random.Generator, *shape: int) -> Tensor:
     """From numpy's generator, which is the same on every device."""
-    return torch.from_numpy(rng.random(shape, np.float32)).to(device, non_blocking=True)
+    return torch.from_numpy(rng.random(shape, np.float32))
 
 
 def _draw(totals: Tensor, uniform_N: Tensor) -> Tensor:
     """Indices, each as likely as its weight. `totals` is the running sum of the weights."""
-    found = torch.searchsorted(totals, uniform_N * totals[-1], right=True)
-    return found.clamp(max=len(totals) - 1)
+    found = torch.searchsorted(totals, uniform_N * totals[..., -1:], right=True)
+    return found.clamp(max=totals.shape[-1] - 1)

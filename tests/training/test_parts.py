@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from training.actions import learn_codes
 from training.data import Transitions, gather, join, load
 from training.distributed import Distributed
 from training.init import first_world
-from training.loop import Budget, Stage, fit
+from training.loop import Budget, Stage, fit, on
 from training.settings import Settings
 from training.soap import Soap
 from training.stages import (
@@ -55,8 +56,8 @@ def every_stage(world, data, groups):
     ]
 
 
-def first_batch(stage):
-    return next(stage.batches(0)) if stage.batches else {}
+def first_batch(stage, rng, spent):
+    return (next(stage.batches(0)) if stage.batches else {}) | stage.draw(rng, spent)
 
 
 def test_transitions_are_true_training_clips_weighted_by_ratio(encoded):
@@ -91,7 +92,7 @@ def test_every_stage_lowers_its_loss(encoded, tmp_path):
         """Of a new stage: a run's own curve rises as its pool's dreams get longer."""
         stage, rng = every_stage(world, data, groups)[number], np.random.default_rng(0)
         with torch.no_grad():
-            return np.mean([stage.loss(first_batch(stage), rng, 0)[0].item() for _ in range(8)])
+            return np.mean([stage.loss(first_batch(stage, rng, 0))[0].item() for _ in range(8)])
 
     for number in range(3):
         before, stage = loss_of(number), every_stage(world, data, groups)[number]
@@ -115,9 +116,9 @@ def test_gradients_hold_no_denormals_and_the_callers_floats_keep_theirs(tmp_path
 
 def test_every_stage_has_nearly_the_same_loss_in_bf16(encoded):
     for stage, twin in zip(every_stage(*encoded), every_stage(*encoded), strict=True):
-        plain = stage.loss(first_batch(stage), np.random.default_rng(0), 0.5)[0]
+        plain = stage.loss(first_batch(stage, np.random.default_rng(0), 0.5))[0]
         with torch.autocast("cpu", torch.bfloat16):
-            rough = twin.loss(first_batch(twin), np.random.default_rng(0), 0.5)[0]
+            rough = twin.loss(first_batch(twin, np.random.default_rng(0), 0.5))[0]
         rough.backward()
         assert rough.item() == pytest.approx(plain.item(), rel=0.03)
 
@@ -130,11 +131,28 @@ def test_no_stage_makes_a_tensor_on_the_wrong_device_or_waits_for_one(encoded):
     with OneDevice():
         groups = [type(steps)(*(part.to("meta") for part in steps)) for steps in groups]
         stages = every_stage(world, data, groups)
-    for stage in stages:
-        batch = {name: part.to("meta") for name, part in first_batch(stage).items()}
+    for stage, spent in itertools.product(stages, (0, 1)):
+        batch = on(torch.device("meta"), first_batch(stage, np.random.default_rng(0), spent))
         with OneDevice(may_read=False):
-            stage.loss(batch, np.random.default_rng(0), 0.5)[0].backward()
+            stage.loss(batch)[0].backward()
         assert all(weight.grad is not None for weight in stage.model.parameters())  # DDP needs all
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("number", range(3))
+def test_a_replayed_stage_learns_what_the_plain_one_does(encoded, number, tmp_path):
+    _, data, groups = encoded
+    gpu, moves = Distributed(torch.device("cuda")), []
+    groups = [Transitions(*(part.cuda() for part in steps)) for steps in groups]
+    for replayable in (False, True):
+        world = first_world(data, Settings(), None, "new")
+        world.networks.cuda()
+        stage = dataclasses.replace(every_stage(world, data, groups)[number], replayable=replayable)
+        history = fit(stage, Budget(60), gpu, tmp_path / str(replayable)).history
+        moves.append([entry["loss"] for entry in history])
+    # Sums on a GPU come in no fixed order, so the two drift apart.
+    assert moves[1][:12] == pytest.approx(moves[0][:12], rel=0.03)
+    assert np.mean(moves[1][-30:]) == pytest.approx(np.mean(moves[0][-30:]), rel=0.15)
 
 
 def test_a_world_is_never_scored_on_frames_that_it_trained_on(encoded, base_world):
@@ -204,7 +222,7 @@ def test_a_dream_of_the_pool_goes_on_from_its_own_last_frame(encoded):
     (pool,), went_on = stage.state, 0
     for _ in range(30):
         at, frames = pool.at_N.clone(), pool.frames_NTHW3.clone()
-        stage.loss({}, rng, 1)
+        stage.loss(stage.draw(rng, 1))
         rows = pool.at_N == at + 1
         assert torch.equal(pool.frames_NTHW3[rows, :-1], frames[rows, 1:])
         assert (steps.weights[at[rows]] > 0).all()
@@ -238,7 +256,8 @@ def test_a_crop_shows_what_changed_and_knows_where_it_lies(monkeypatch):
     frames[1::2, 56:60, 4:8] = 255
     steps = Transitions(frames, zeros, zeros, zeros > 0, (torch.arange(count) > 3).float(), zeros)
     world.networks.dynamics.register_forward_pre_hook(lambda _, given: seen.extend(given))
-    dynamics_stage(world, [steps], 8).loss({}, np.random.default_rng(0), 0)
+    stage = dynamics_stage(world, [steps], 8)
+    stage.loss(stage.draw(np.random.default_rng(0), 0))
     _, state, _, _, truth, places = seen
     shown = (truth.frame_N3HW != state.frames_NT3HW[:, -1])[:, 0, 24:28, 4:8].flatten(1).all(dim=1)
     assert truth.frame_N3HW.shape == (24, 3, 32, 32) and shown.sum() >= 22
