@@ -30,6 +30,7 @@ NAMES = (
     "loading",
     "importing",
     "training",
+    "gpu",
     "cuts",
 )
 
