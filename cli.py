@@ -18,7 +18,7 @@ from utils.errors import WorldletError, printable
 from utils.progress import Report, progress_bars, say
 
 Outcome = tuple[dict[str, Any], str]  # for --json, and for people
-_READING = ("actions", "action_names", "array", "source_fps")
+_READING = ("actions", "action_names", "array", "layout", "source_fps")
 _STARTED = time.monotonic()
 
 
@@ -155,16 +155,36 @@ def export(args: argparse.Namespace, report: Report) -> Outcome:
 
 
 def record(args: argparse.Namespace, report: Report) -> Outcome:
+    of_screen = args.game.lower() == "screen"
+    others = ("seed", "driver", "env") if of_screen else ("region", "keys", "fps")
+    if stray := _given(args, *others):
+        raise WorldletError(f"--{next(iter(stray))} does not go with record {args.game}.")
+    return _record_screen(args) if of_screen else _record_game(args, report)
+
+
+def _record_screen(args: argparse.Namespace) -> Outcome:
+    from workflows.record_screen import record_screen
+
+    options = _given(args, "region", "keys", "action_names", "fps", "frames", "size")
+    facts = record_screen(args.out, say=say, **options)
+    wrote = f"Wrote {args.out}: {facts['frames']} frames, and {facts['dropped']} were dropped."
+    actions = f"Its actions: {', '.join(facts['actions']) or 'none recorded'}."
+    return facts, "\n".join([*facts["notes"], f"{wrote} {actions}"])
+
+
+def _record_game(args: argparse.Namespace, report: Report) -> Outcome:
+    from datasets.simulators.gym import parse_arguments
     from workflows import record as flow
 
-    facts = flow.record(
-        args.game, args.out, report=report, **_picked(args, "frames", "seed", "driver", "size")
-    )
+    options = _given(args, "frames", "seed", "driver", "size", "action_names")
+    arguments = parse_arguments(args.env or ())
+    facts = flow.record(args.game, args.out, arguments=arguments, report=report, **options)
     scored = "No episode finished, so there is no score; record more --frames for one."
     if count := facts["episodes"]:
         episodes = f"{count} finished episode{'s' * (count > 1)}"
         scored = f"The mean score of {episodes} is {facts['score']:.2f}."
-    return facts, f"Wrote {args.out}: {args.frames} frames. {scored}"
+    wrote = f"Wrote {args.out}: {facts['frames']} frames. {scored}"
+    return facts, "\n".join([*facts["notes"], wrote])
 
 
 def push(args: argparse.Namespace, report: Report) -> Outcome:
@@ -198,6 +218,10 @@ def _published(summary: dict[str, Any]) -> Outcome:
 
 def _picked(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names}
+
+
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in _picked(args, *names).items() if value is not None}
 
 
 def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
@@ -267,6 +291,7 @@ def build_parser() -> argparse.ArgumentParser:
         add("--actions", metavar="KEYS.csv", help="the keys that go with a video or with images")
         add("--action-names", metavar="A,B,C", help="of the actions 0, 1, 2 and so on")
         add("--array", nargs="+", action="extend", metavar="ROLE=NAME", help="such as frames=rgb")
+        add("--layout", metavar="NAME", help="how rows make steps, such as rlds or dreamer")
         add(
             "--source-fps",
             type=float,
@@ -359,17 +384,18 @@ def build_parser() -> argparse.ArgumentParser:
     add("world", metavar="WORLD")
     add("--out", type=Path, required=True, metavar="FOLDER")
 
-    add = command(record, "play a game, and keep its frames, keys, rewards and ends")
-    add("game", metavar="GAME", help="a built-in game, or gym:ID for a Gymnasium environment")
+    add = command(record, "keep a game's frames and keys: as you play it, or as a driver does")
+    add("game", metavar="GAME", help="screen, gym:ID for a Gymnasium environment, or a built-in")
     add("out", type=Path, metavar="OUT.h5")
-    add("--frames", type=int, default=10_000, help="how many (default: 10000)")
-    add("--seed", type=int, default=0)
-    add(
-        "--driver",
-        default="random",
-        help="random (default), scripted, autopilot, or an agent's folder",
-    )
-    add("--size", type=int, default=64, help="side of the frames (default: 64)")
+    add("--frames", type=int, help="how many (default: 10000; of the screen, until Ctrl-C)")
+    add("--size", type=int, help="side of the frames (default: 64)")
+    add("--action-names", metavar="A,B,C", help="for the actions, or for the screen's --keys")
+    add("--region", metavar="X,Y,W,H", help="of the screen (default: you drag it)")
+    add("--keys", metavar="w,a,s,d", help="that are kept (default: arrows, WASD and a few more)")
+    add("--fps", type=float, help="of the screen (default: 15)")
+    add("--seed", type=int, help="default: 0")
+    add("--driver", help="random (default), scripted, autopilot, or an agent's folder")
+    add("--env", nargs="+", action="extend", metavar="NAME=VALUE", help="gym:ID's own arguments")
 
     add_to_push = command(push, "upload a world to a model repo on the Hub")
     add_to_push("world", metavar="WORLD")

@@ -20,6 +20,7 @@ NAMES = (
     "adapting",
     "environments",
     "atari",
+    "screen",
     "suite",
     "search",
     "autopilot",

@@ -6,7 +6,7 @@ Uncompressed, because a training batch then costs one copy per frame and no deco
 import contextlib
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 from utils.errors import WorldletError, printable
-from utils.files import replacing
+from utils.files import replacing, writing
 
 FORMAT_VERSION = 1
 MAX_SIDE = 8192
@@ -23,6 +23,7 @@ MAX_ACTIONS = 64
 NOMINAL_FPS = 60.0  # TinyWorlds' caches state no rate
 CACHE_SUFFIXES = (".h5", ".hdf5")
 _INDEX_BYTES = 2**16
+_SPARE_BYTES = 2**18  # more than a growing cache's facts and index take at once
 
 
 @dataclass
@@ -65,6 +66,11 @@ class _PatientFile(io.FileIO):
             self.failure = error
             return 0
 
+    def reserve(self, size: int) -> None:
+        self.seek(0, io.SEEK_END)
+        self.write(bytes(size))
+        self.check()
+
     def check(self) -> None:
         if self.failure:
             raise self.failure
@@ -76,14 +82,14 @@ class CacheWriter:
     def __init__(self, file: h5py.File, raw: _PatientFile, facts: Facts) -> None:
         self.facts = facts
         self.count = 0
-        self._file, self._raw = file, raw
+        self.file, self._raw = file, raw
         self._frames: h5py.Dataset | None = None
         self._room = self._checksum = 0
 
     def add(self, frame: np.ndarray) -> None:
         if self._frames is None:
             shape = frame.shape
-            self._frames = self._file.create_dataset(
+            self._frames = self.file.create_dataset(
                 "frames", (0, *shape), np.uint8, maxshape=(None, *shape), chunks=(1, *shape)
             )
         if self.count == self._room:
@@ -95,11 +101,23 @@ class CacheWriter:
         self._checksum = zlib.crc32(data, self._checksum)
         self.count += 1
 
+    def append(self, frames: Sequence[np.ndarray]) -> None:
+        """The room is taken first, so that a full disk leaves the file as it was."""
+        self._raw.reserve(sum(frame.nbytes for frame in frames) + _SPARE_BYTES)
+        for frame in frames:
+            self.add(frame)
+        self.file.attrs["original"] = True
+        self.finish()
+        self.file.flush()
+        self._raw.check()
+
     def finish(self) -> None:
+        """Makes the file a whole cache. More frames may follow."""
         if self._frames is None:
             raise WorldletError("There are no frames to write.")
         self._frames.resize(self.count, axis=0)
-        facts, file = self.facts, self._file
+        self._room = self.count
+        facts, file = self.facts, self.file
         file.attrs.update(
             format_version=FORMAT_VERSION,
             fps=facts.fps,
@@ -109,15 +127,23 @@ class CacheWriter:
             first_frame=facts.first_frame,
             fingerprint=f"{self.count}-{self._checksum:08x}",
         )
-        file["cuts"] = np.array(facts.cuts, np.int64)
-        file["frozen"] = np.array(facts.frozen, np.int64).reshape(-1, 2)
+        self._store("cuts", np.array(facts.cuts, np.int64))
+        self._store("frozen", np.array(facts.frozen, np.int64).reshape(-1, 2))
         if facts.actions is not None:
-            file.create_dataset("actions", data=facts.actions, dtype=np.int64)
+            self._store("actions", facts.actions, np.int64)
             file["actions"].attrs["names"] = list(facts.action_names)
         if facts.rewards is not None:
-            file["rewards"] = np.asarray(facts.rewards, np.float32)
+            self._store("rewards", facts.rewards, np.float32)
         if facts.ends is not None:
-            file["ends"] = np.asarray(facts.ends, bool)
+            self._store("ends", facts.ends, bool)
+
+    def _store(self, name: str, values: np.ndarray, dtype: Any = np.int64) -> None:
+        shape = np.shape(values)
+        if name not in self.file:
+            endless, chunk = (None, *shape[1:]), (1024, *shape[1:])
+            self.file.create_dataset(name, shape, dtype, maxshape=endless, chunks=chunk)
+        self.file[name].resize(shape)
+        self.file[name][:] = values
 
 
 @contextlib.contextmanager
@@ -130,6 +156,26 @@ def write_cache(path: Path, facts: Facts) -> Iterator[CacheWriter]:
             yield writer
             writer.finish()
         raw.check()
+
+
+@contextlib.contextmanager
+def grow_cache(path: Path, facts: Facts) -> Iterator[Callable[[Sequence[np.ndarray]], None]]:
+    """For footage that cannot be made again. It gives a function that appends frames, and stores
+    the `facts` as they then are. After each call `path` is a whole cache. No command replaces it.
+    """
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        raw = _PatientFile(path, "w+")
+    writer = CacheWriter(h5py.File(raw, "w"), raw, facts)
+    try:
+        with writing(path), raw, writer.file:
+            yield writer.append
+    except WorldletError as error:
+        kept = f" Its first {writer.count} frames are kept." * bool(writer.count)
+        raise WorldletError(f"{error}{kept}") from error
+    finally:
+        if not writer.count:
+            path.unlink()
 
 
 def limit_index(file: h5py.File) -> None:

@@ -71,9 +71,9 @@ def check_version(file: h5py.File, name: str) -> None:
 
 
 def is_own_cache(path: Path) -> bool:
-    """Whether an import or a recording wrote it."""
+    """Whether an import or a simulator wrote it, so that it can be made again."""
     with contextlib.suppress(WorldletError), open_hdf5(path, path.name) as file:
-        return "fingerprint" in file.attrs and "format_version" in file.attrs
+        return {"fingerprint", "format_version"} <= {*file.attrs} and "original" not in file.attrs
     return False
 
 

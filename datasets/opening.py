@@ -16,6 +16,7 @@ from datasets.footage import Footage
 from datasets.h5 import is_own_cache
 from datasets.importing import VERSION
 from datasets.importing.arrays import Array, Episode
+from datasets.importing.layouts import PLAIN
 from datasets.importing.options import ImportOptions
 from datasets.importing.pictures import ASSUMED_FPS, Source
 from datasets.importing.pipeline import import_sources
@@ -93,7 +94,7 @@ def write_footage(
         raise WorldletError("write_footage needs the path of the cache, the frames, and their fps.")
     check_cache_name(Path(path))
     check_output(Path(path), is_own_cache)
-    options = ImportOptions(source_fps=fps, action_names=action_names)
+    options = ImportOptions(source_fps=fps, action_names=action_names, layout=PLAIN)
     given = {"frames": frames, "actions": actions, "rewards": rewards, "ends": ends}
     sources = with_keys([_in_memory(given, options)], options)
     import_sources(sources, Path(path), options)

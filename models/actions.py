@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from models.layers import MOTION_FEATURES, Glance, mlp, motion_features
 from models.motion import heading
 from utils.errors import WorldletError, quoted
+from utils.names import IDLE
 
 Action = str | int
 _Part = Annotated[float, Field(ge=-100, le=100)]
@@ -37,8 +38,13 @@ _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "step": "x",
     "scroll": "x",
 }
-_WORD = "arrow|" + "|".join(sorted(_KEYS, key=len, reverse=True))
-_IDLE = ("none", "noop", "no-op", "no_op", "nothing", "idle")
+# Keys by their own names, as recorders write them, and then as browsers do.
+_KEYS |= {name.lower(): name for name in ("Shift", "Control", "Alt", "Enter", "Tab", "Escape")}
+_KEYS |= {"ctrl": "Control", "return": "Enter", "esc": "Escape"}
+_KEYS |= {name.lower(): name for name in ("PageUp", "PageDown", "Home", "End", "Insert", "Delete")}
+_KEYS |= {"page_up": "PageUp", "page_down": "PageDown"} | {f"f{n}": f"F{n}" for n in range(1, 13)}
+_WORD = "|".join(sorted(_KEYS, key=len, reverse=True))
+_DECORATION = r"^(key|digit|arrow|k_)[._ ]?(?=.)|^'(?=.'$)|(?<=^'.)'$|(?<=..)_[lr]$"
 
 
 def action_indices(actions: Any, names: Sequence[str]) -> np.ndarray:
@@ -63,22 +69,28 @@ def one_action_each(action: Any, names: Sequence[str], count: int, device: torch
 
 
 def assign_keys(actions: Sequence[str]) -> dict[str, list[str]]:
-    """A name spells its keys: `up-right-fast` is two arrows and Shift, and `UPFIRE` an arrow and
-    Space. Others get a spare key.
+    """A name spells its keys: `w-d` is W and D, `up-right-fast` two arrows and Shift, and `UPFIRE`
+    an arrow and Space. Others get a spare key. One action needs none, and is played when none is
+    held: the one that does nothing, or else the first, if its name spells nothing.
     """
-    spare = (key for key in string.digits[1:] + string.ascii_lowercase if key not in _KEYS.values())
+    spelled = {action: _spell(action.lower()) for action in actions}
+    idle = min(actions, key=lambda name: (IDLE + (name.lower(),)).index(name.lower()))
+    if idle.lower() in IDLE or not spelled[idle]:
+        spelled[idle] = []
+    taken = {key for keys in (*spelled.values(), _KEYS.values()) for key in keys}
+    spare = (key for key in string.digits[1:] + string.ascii_lowercase if key not in taken)
     keys: dict[str, list[str]] = {}
-    for action in actions:
-        name = action.lower()
-        words = (
-            re.findall(_WORD, name)
-            if re.fullmatch(rf"(({_WORD})[-_+ ]*)+", name)
-            else name.split("-")
-        )
-        spelled = list(dict.fromkeys(_KEYS[word] for word in words if word in _KEYS))
-        clashes = set(spelled) in map(set, keys.values()) or not (spelled or name in _IDLE)
-        keys[action] = list(itertools.islice(spare, 1)) if clashes else spelled
+    for action, own in spelled.items():
+        clashes = set(own) in map(set, keys.values()) or not (own or action == idle)
+        keys[action] = list(itertools.islice(spare, 1)) if clashes else own
     return keys
+
+
+def _spell(name: str) -> list[str]:
+    words = [re.sub(_DECORATION, "", word) for word in re.split(r"(?<=.)[-+](?=.)", name)]
+    if re.fullmatch(rf"((arrow|{_WORD})[-_+ ]*)+", name):
+        words = re.findall(_WORD, name)
+    return list(dict.fromkeys(_KEYS.get(w, w) for w in words if w in _KEYS or len(w) == 1))
 
 
 def action_for(keys: dict[str, list[str]], held: Collection[str]) -> int:

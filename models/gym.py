@@ -1,10 +1,12 @@
 """Dreams as Gymnasium environments. Importing this registers `worldlet/Dream-v0`."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -15,15 +17,21 @@ from utils.errors import WorldletError, quoted, whole_number
 
 WorldOrName = World | str | os.PathLike[str]
 Info = dict[str, Any]
+EPISODE_STEPS = 500
+_UNSET: Any = object()
+
+# AsyncVectorEnv forks once it has made a dream, and a fork's OpenMP would wait for lost threads.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class DreamVectorEnv(VectorEnv):
     """`num_envs` dreams that step as one batch.
 
     An episode begins at one of the `starts`, real clips [clips, frames, H, W, 3] that are the
-    world's own by default. It ends when the dream says so, and is truncated after `max_steps`. A
-    row that is over begins anew at the next step; `reset(options={"reset_mask": rows})` restarts
-    any rows at once.
+    world's own by default. It ends when the dream says so, and is truncated after
+    `max_episode_steps`, or `max_steps` for short. A row that is over begins anew at the next step;
+    `reset(options={"reset_mask": rows})` restarts any rows at once.
     """
 
     def __init__(
@@ -32,7 +40,8 @@ class DreamVectorEnv(VectorEnv):
         num_envs: int = 1,
         *,
         starts: np.ndarray | None = None,
-        max_steps: int | None = 500,
+        max_episode_steps: int | None = EPISODE_STEPS,
+        max_steps: int | None = _UNSET,
         temperature: float | None = None,
         render_mode: str | None = None,
     ) -> None:
@@ -45,7 +54,8 @@ class DreamVectorEnv(VectorEnv):
         self._starts = world.starts if starts is None else np.asarray(starts)
         if self._starts.ndim != 5 or not len(self._starts):
             raise WorldletError("A dream needs starts: uint8 [clips, frames, height, width, 3].")
-        self._limit = np.inf if max_steps is None else whole_number("max_steps", max_steps, 1)
+        limit = max_episode_steps if max_steps is _UNSET else max_steps
+        self._limit = np.inf if limit in (None, -1) else whole_number("max_steps", limit, 1)
         self._temperature = None if temperature is None else check_temperature(temperature)
         self.metadata = {
             "render_modes": ["rgb_array"],
@@ -60,8 +70,11 @@ class DreamVectorEnv(VectorEnv):
         self._frames = np.zeros((self.num_envs, *self._starts.shape[2:]), np.uint8)
         self._ages, self._over = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        super().reset(seed=seed)
+    def reset(
+        self, *, seed: int | Sequence[int] | None = None, options: Info | None = None
+    ) -> tuple[Any, Info]:
+        if seed is not None:  # the rows share a generator, so a seed for each makes one for all
+            self.np_random = np.random.default_rng(seed)
         rows = np.asarray((options or {}).get("reset_mask", [True] * self.num_envs))
         if rows.shape != (self.num_envs,) or rows.dtype != bool or not (self._dream or rows.all()):
             raise WorldletError(f"reset_mask must be {self.num_envs} booleans, after a full reset.")
@@ -123,6 +136,20 @@ class DreamEnv(gymnasium.Env):
         return self.world.actions
 
 
+def registered_dream(**options: Any) -> DreamEnv:
+    """`gymnasium.make` wraps it in a time limit of its own, which `max_steps` cannot lift."""
+    limit = options.get("max_steps", EPISODE_STEPS)
+    if limit is None or whole_number("max_steps", limit, 1) > EPISODE_STEPS:
+        raise WorldletError(
+            f"For over {EPISODE_STEPS} steps, give gymnasium.make max_episode_steps: -1 for none."
+        )
+    return DreamEnv(max_episode_steps=None, **options)
+
+
+registered_dream.metadata = DreamEnv.metadata  # type: ignore[attr-defined]
 gymnasium.register(
-    "worldlet/Dream-v0", f"{__name__}:DreamEnv", vector_entry_point=f"{__name__}:DreamVectorEnv"
+    "worldlet/Dream-v0",
+    f"{__name__}:registered_dream",
+    max_episode_steps=EPISODE_STEPS,
+    vector_entry_point=f"{__name__}:DreamVectorEnv",
 )

@@ -90,13 +90,21 @@ class TrainingSet:
         rewards, ends = map(
             np.concatenate, zip(*(self.outcomes(*p) for p in self.pieces()), strict=True)
         )
-        values, counts = np.unique(rewards.astype(float).round(4), return_counts=True)
-        commonest = values[np.argsort(-counts, kind="stable")]
-        if len(values) > MOST_REWARDS:
-            others = rewards[rewards.astype(float).round(4) != commonest[0]]
-            groups = np.array_split(np.sort(others), MOST_REWARDS - 1)
-            commonest = np.r_[commonest[0], [group.mean() for group in groups]]
-        return tuple(dict.fromkeys(commonest.tolist())), bool(ends.any())
+        return reward_classes(rewards), bool(ends.any())
+
+
+def reward_classes(rewards: np.ndarray) -> tuple[float, ...]:
+    """The commonest first. If there are too many, they are the medians of bins that lie evenly in
+    the logarithm, so that a rare prize has a class of its own.
+    """
+    rewards = rewards.astype(float).round(4)
+    values, counts = np.unique(rewards, return_counts=True)
+    if len(values) > MOST_REWARDS:
+        logs = np.arcsinh(rewards / np.median(np.abs(rewards[rewards != 0])))
+        bins = np.digitize(logs, np.linspace(logs.min(), logs.max(), MOST_REWARDS + 1)[1:-1])
+        used, counts = np.unique(bins, return_counts=True)
+        values = np.array([np.median(rewards[bins == each]) for each in used])
+    return tuple(values[np.argsort(-counts, kind="stable")].tolist())
 
 
 def gather(footages: Sequence[Footage], settings: Settings, start: World | None) -> TrainingSet:

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import signal
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from utils.devices import choose_device
+from utils.signals import on_stop
 
 Value = TypeVar("Value")
 
@@ -83,18 +82,6 @@ def join_ranks() -> Iterator[Distributed]:
         dist.destroy_process_group()
 
 
-@contextlib.contextmanager
-def stopping_between_steps(ranks: Distributed) -> Iterator[None]:
+def stopping_between_steps(ranks: Distributed) -> contextlib.AbstractContextManager:
     """Ctrl-C and SIGTERM only raise a flag, so that no step and no checkpoint is left half done."""
-
-    def flag(*_: object) -> None:
-        ranks.interrupted = True
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    wanted = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    before = {number: signal.signal(number, flag) for number in wanted}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return on_stop(lambda: setattr(ranks, "interrupted", True))

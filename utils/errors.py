@@ -1,6 +1,7 @@
 """The one error type for what a user can mend, and checks that raise it."""
 
 import re
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from pathlib import Path
 
@@ -44,6 +45,19 @@ def cause(error: BaseException) -> str:
     """The first line of a library's error, without its error number."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return str(text).strip().splitlines()[0]
+
+
+def split_names(given: str | Sequence[str], count: int | None = None) -> tuple[str, ...]:
+    """From a list, or from one text with commas. Each must be a name of its own."""
+    names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+        raise WorldletError(f"A list of names is needed, not {quoted(given)}.")
+    names = tuple(str(name).strip() for name in names)
+    if len(set(names)) < len(names) or not all(names):
+        raise WorldletError(f"Each needs a name of its own: {quoted(','.join(names))}.")
+    if count is not None and count != len(names):
+        raise WorldletError(f"{count} names are needed, not the {len(names)} of {quoted(given)}.")
+    return names
 
 
 def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -1,8 +1,9 @@
-"""Telling what worldlet knows by name from what the user has on disk."""
+"""What worldlet knows by name, and telling that from what the user has on disk."""
 
 from utils.errors import WorldletError
 
 BUILT_IN_PREFIX = "builtin:"
+IDLE = ("none", "noop", "no-op", "no_op", "nothing", "idle", "0")  # actions that press no key
 
 
 def ambiguous(name: str, kind: str) -> WorldletError:

@@ -46,6 +46,17 @@ def _line(doing: str, share: float | None) -> None:
 
 
 @contextlib.contextmanager
+def live_line() -> Iterator[Callable[[str], None]]:
+    """A line on stderr that each call rewrites; where that is no terminal, a line now and then."""
+    if not sys.stderr.isatty():
+        sometimes = throttled(_line, _PLAIN_SECONDS, first=False)
+        yield lambda text: sometimes(text, None)
+        return
+    with tqdm(bar_format="{elapsed} {desc}", leave=False) as line:
+        yield line.set_description_str
+
+
+@contextlib.contextmanager
 def progress_bars() -> Iterator[Report]:
     """A bar on stderr for each job, with the time left. A job of under a second shows none.
 

@@ -1,5 +1,6 @@
 """Plays a game with random keys, a script or a policy, and writes what it showed as a cache."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from datasets.opening import check_cache_name
 from datasets.simulators import SIMULATORS, Simulator
 from datasets.simulators.gym import PREFIX, GymGame
 from utils.environment import Driver, Environment, Restart, episodes, sloppy, tapped_keys
-from utils.errors import WorldletError, quoted, whole_number
+from utils.errors import WorldletError, quoted, split_names, whole_number
 from utils.frames import resize_frame
 from utils.progress import Report, silent
 
@@ -27,14 +28,19 @@ def record(
     driver: str = "random",
     size: int = 64,
     episode_frames: int | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    action_names: str | Sequence[str] | None = None,
     report: Report = silent,
 ) -> dict[str, Any]:
-    """`episodes` in the summary counts those that finished, and `score` is their mean return."""
+    """`episodes` in the summary counts those that finished, and `score` is their mean return.
+
+    `arguments` are a Gymnasium environment's own.
+    """
     name = game if game.startswith(PREFIX) else game.lower()
     if name not in SIMULATORS and not name.startswith(PREFIX):
         raise WorldletError(
             f"Cannot record {quoted(game)}. "
-            f"These games can be: {', '.join(SIMULATORS)}, and gym:ID."
+            f"These games can be: {', '.join(SIMULATORS)}, gym:ID and screen."
         )
     size = whole_number("size", size, MIN_SIDE, MAX_SIDE)
     frames, seed = (
@@ -43,16 +49,21 @@ def record(
     )
     check_cache_name(out)
     environment: Environment
+    note = ""
     if name in SIMULATORS:
+        if arguments:
+            raise WorldletError(f"--env goes with gym:ID, and not with {name}.")
         simulator = SIMULATORS[name]
         environment = simulator.make(seed)
     else:
-        environment = gym = GymGame(name.removeprefix(PREFIX), seed, size)
+        environment = gym = GymGame(name.removeprefix(PREFIX), seed, size, arguments)
+        note = gym.note.strip()
         simulator = Simulator(
             lambda _: gym, frames + 1, (1,) * len(gym.actions), gym.fps, random_keys=tapped_keys
         )
-    drive = make_driver(driver, name, environment, seed, simulator)
-    facts = Facts(simulator.fps, action_names=environment.actions, game=name)
+    names = split_names(action_names or environment.actions, len(environment.actions))
+    drive = make_driver(driver, name, environment, seed, simulator, names)
+    facts = Facts(simulator.fps, action_names=names, game=name, note=note)
     actions, rewards, ends = [], [], []
     with write_cache(out, facts) as cache:
         play = episodes(environment, longest := episode_frames or simulator.episode_frames)
@@ -74,13 +85,20 @@ def record(
         "game": name,
         "out": str(out),
         "frames": frames,
+        "actions": list(names),
+        "notes": [note] * bool(note),
         "episodes": count,
         "score": sum(rewards[: stops[-1]]) / count if count else None,
     }
 
 
 def make_driver(
-    kind: str, game: str, environment: Environment, seed: int, simulator: Simulator | None = None
+    kind: str,
+    game: str,
+    environment: Environment,
+    seed: int,
+    simulator: Simulator | None = None,
+    action_names: Sequence[str] = (),
 ) -> Driver:
     """`kind` is random, scripted, autopilot, or the folder of a policy that `agent` wrote."""
     simulator = simulator or SIMULATORS[game]
@@ -89,7 +107,7 @@ def make_driver(
 
         if kind == "autopilot":
             return Autopilot.for_game(game, seed)
-        return Autopilot.from_folder(Path(kind), environment.actions, seed)
+        return Autopilot.from_folder(Path(kind), action_names or environment.actions, seed)
     if kind == "scripted":
         if not (script := simulator.script):
             scripted = ", ".join(name for name, each in SIMULATORS.items() if each.script)

@@ -2,6 +2,7 @@
 const SIGNS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "Space", Backspace: "Rewind" };
 const PAD_BUTTONS = { 0: " ", 1: "Shift", 4: "Backspace", 12: "ArrowUp", 13: "ArrowDown", 14: "ArrowLeft", 15: "ArrowRight" };
 const PAD_AXES = [["ArrowLeft", "ArrowRight"], ["ArrowUp", "ArrowDown"]];
+const WASD = { ArrowUp: "w", ArrowLeft: "a", ArrowDown: "s", ArrowRight: "d" };
 const PAD_START = 9;
 const sign = (key) => SIGNS[key] ?? (key.length === 1 ? key.toUpperCase() : key);
 const make = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
@@ -101,11 +102,15 @@ export function createPlayer(root) {
     say("Press Start, then steer with the keys, the buttons or a gamepad.");
   }
 
+  // A world without arrows has W, A, S and D in their place, on the touch pad and on a gamepad.
+  const inPlaceOf = (key) => (key in WASD && !Object.keys(WASD).some((arrow) => known.has(arrow)) ? WASD[key] : key);
+
   function buildKeys() {
     known = new Set([...game.keys.flatMap(([, keys]) => keys), ...(game.canRewind ? ["Backspace"] : [])]);
     const buttons = [...known].map((key) => {
       const button = make("button", sign(key));
       button.dataset.key = key;
+      button.dataset.place = Object.keys(WASD).find((arrow) => inPlaceOf(arrow) === key) ?? key;
       button.ariaLabel = key.startsWith("Arrow") ? key : sign(key);
       return button;
     });
@@ -184,7 +189,8 @@ export function createPlayer(root) {
     const key = event.key?.length === 1 ? event.key.toLowerCase() : event.key;
     const elsewhere = event.target.matches?.("input:not([type=range], [type=checkbox]), textarea");
     if (event.type === "keyup") hold(event.code, undefined);
-    if (!game || !visible() || elsewhere || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!game || !visible() || elsewhere || event.metaKey) return;
+    if ((event.ctrlKey && !known.has("Control")) || (event.altKey && !known.has("Alt"))) return;
     if (running ? known.has(key) || key in SIGNS : key in SIGNS && event.target === screens[0]) {
       event.preventDefault(); // or the page would scroll
     }
@@ -198,7 +204,7 @@ export function createPlayer(root) {
     const pressed = (number) => Boolean(pad?.buttons[number]?.pressed);
     if (pressed(PAD_START) && !padStart) running ? pause() : start();
     padStart = pressed(PAD_START);
-    const set = (holder, key) => hold(holder, running && known.has(key) ? key : undefined);
+    const set = (holder, key) => hold(holder, running && known.has(inPlaceOf(key)) ? inPlaceOf(key) : undefined);
     for (const [number, key] of Object.entries(PAD_BUTTONS)) set(`button ${number}`, pressed(number) && key);
     PAD_AXES.forEach((keys, axis) => set(`axis ${axis}`, Math.abs(pad?.axes[axis]) > 0.5 && keys[+(pad.axes[axis] > 0)]));
   }

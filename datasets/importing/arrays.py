@@ -1,9 +1,9 @@
 """Frames that a program saved as arrays, with their actions: NumPy's files, HDF5 and Minari."""
 
 import contextlib
-import functools
 import itertools
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,16 +16,17 @@ import numpy as np
 from datasets import h5
 from datasets.cache import CACHE_SUFFIXES, NOMINAL_FPS, limit_index
 from datasets.importing.folders import natural_order
+from datasets.importing.layouts import LAYOUTS, PLAIN, tell_layout
 from datasets.importing.options import ImportOptions
-from datasets.importing.pictures import Picture, Source, over_black, white_level
+from datasets.importing.pictures import Picture, Source
+from datasets.importing.pixels import PixelFormat
 from datasets.importing.steps import NAMES, steps_of
 from utils.errors import WorldletError, cause, quoted, whole_number
 
 MAX_UNPACKED = 2**35  # bytes of an .npz
 MAX_FRAMES = 20_000_000
 _MAX_WHOLE = 2**28  # bytes of an array that cannot be read a frame at a time
-_SIDE_FACTS = ("fps", "action_names", "cuts", "frozen", "is_first", "is_last")
-_NAMES = NAMES | {"ends": (*NAMES["ends"], "is_terminal")}
+_SIDE_FACTS = ("fps", "action_names", "cuts", "frozen")
 
 
 class Array(NamedTuple):
@@ -43,9 +44,7 @@ class Array(NamedTuple):
 
     @property
     def shows_pictures(self) -> bool:
-        sides = sorted(self.shape[1:])
-        flat = len(sides) == 2 or (len(sides) == 3 and {self.shape[1], self.shape[3]} & {1, 3, 4})
-        return bool(flat) and self.dtype.kind in "buif"
+        return len(self.shape) in (3, 4, 5) and self.dtype.kind in "buif"
 
 
 class Episode(Source):
@@ -65,12 +64,16 @@ class Episode(Source):
         whole: bool = False,
     ) -> None:
         self.name, self._arrays, self._options, self._whole = name, dict(arrays), options, whole
-        self._frames = frames = self._take_frames()
-        self._channels_first = len(frames.shape) == 4 and frames.shape[3] not in (1, 3, 4)
-        height, width = frames.shape[2:] if self._channels_first else frames.shape[1:3]
-        h5.check_frame_size(name, width, height)
-        self.pixels = width * height
-        self._size, self._range = (width, height), self._value_range()
+        key = self._find_frames()
+        self._frames = frames = self._arrays.pop(key)
+        h5.check_frame_size(name, *sorted(frames.shape[1:])[-2:])
+        enough = min(256, 2 + 2**26 // math.prod(frames.shape[1:]))
+        self._format = PixelFormat(
+            name, list(itertools.islice(frames.rows(), enough)), frames.shape[0]
+        )
+        self.pixels = math.prod(self._format.size)
+        if self._format.stacked:
+            self.add_note("Each row is a stack of frames, and its newest is kept.")
         facts = {key: self._read(key) for key in _SIDE_FACTS if key in self._arrays}
         self.fps_assumed = "fps" not in facts and not options.source_fps
         if (
@@ -81,13 +84,13 @@ class Episode(Source):
             self.fps = NOMINAL_FPS  # as TinyWorlds writes them
         self.fps = options.source_fps or self._rate(facts.get("fps", self.fps))
         self.seconds = self.count() / self.fps
-        self._take_steps(facts, one_of_many)
+        self._take_steps(facts, one_of_many, key.partition("/")[0] == "observation")
         if self._arrays:
             self.add_note(f"Left out these arrays: {quoted(', '.join(self._arrays), 200)}.")
 
     def __iter__(self) -> Iterator[Picture]:
         blanks = done = 0
-        for row in self._frames.rows():
+        for row in itertools.islice(self._frames.rows(), self.count()):
             if not self._whole and not row.any():
                 blanks, blank = blanks + 1, row
                 continue
@@ -106,33 +109,12 @@ class Episode(Source):
             )
 
     def count(self) -> int:
-        return self._frames.shape[0]
+        """An end leads to the next episode's first frame, so the frame after it has no place."""
+        ends = self.steps.ends if self.followed and self.steps else None
+        return self._frames.shape[0] - (ends is not None and ends[-2:].tolist() == [True, False])
 
     def _picture(self, number: int, row: np.ndarray) -> Picture:
-        return Picture(number / self.fps, self._size, functools.partial(self._rgb, row))
-
-    def _rgb(self, row: np.ndarray, _: tuple[int, int]) -> np.ndarray:
-        if row.dtype != np.uint8:
-            if not np.isfinite(row).all():
-                raise WorldletError(f"{self.name} has frames that hold NaN or infinity.")
-            black, white = self._range
-            row = (
-                ((row.astype(np.float32) - black) * (255 / (white - black)))
-                .round()
-                .clip(0, 255)
-                .astype(np.uint8)
-            )
-        row = np.moveaxis(row, 0, -1) if self._channels_first else np.atleast_3d(row)
-        if row.shape[2] == 4:
-            return over_black(row)
-        return np.ascontiguousarray(np.broadcast_to(row, (*row.shape[:2], 3)))
-
-    def _value_range(self) -> tuple[float, float]:
-        if self._frames.dtype in (np.uint8, np.bool_):
-            return 0, 1
-        some = np.array([(r.min(), r.max()) for r in itertools.islice(self._frames.rows(), 256)])
-        white = white_level(some.max(), self._frames.dtype.kind == "f")
-        return -white if some.min() < -0.1 * white else 0, white
+        return Picture(number / self.fps, self._format.size, lambda _: self._format(row))
 
     def _find(self, role: str, candidates: Sequence[str]) -> str | None:
         """The array that was chosen for this role; or the only one with a usual name."""
@@ -141,7 +123,7 @@ class Episode(Source):
                 listed = quoted(", ".join(self._arrays), 200)
                 raise WorldletError(f"{self.name} has no array {quoted(chosen)}, only {listed}.")
             return chosen
-        found = [key for key in candidates if key.rpartition("/")[2].lower() in _NAMES[role]]
+        found = [key for key in candidates if re.split("[/.]", key.lower())[-1] in NAMES[role]]
         found = found or (list(candidates) if role == "frames" else [])
         if len(found) > 1:
             raise WorldletError(
@@ -150,57 +132,40 @@ class Episode(Source):
             )
         return found[0] if found else None
 
-    def _take_frames(self) -> Array:
+    def _find_frames(self) -> str:
         key = self._find("frames", [k for k, array in self._arrays.items() if array.shows_pictures])
         if not key or not self._arrays[key].shows_pictures:
             shapes = ", ".join(f"{k} {a.dtype} {list(a.shape)}" for k, a in self._arrays.items())
             raise WorldletError(
                 f"{self.name} has no array of frames, [frames, height, width, 3] or the like, "
-                f"only {quoted(shapes, 200)}."
+                f"only {quoted(shapes, 200)}. Of a Minari dataset, give the folder or the id."
             )
-        if 0 in self._arrays[key].shape:
+        if 0 in (shape := self._arrays[key].shape):
             raise WorldletError(f"{self.name} holds no frames.")
-        frames = self._arrays.pop(key)
-        whole_number(f"The number of frames in {self.name}", frames.shape[0], 1, MAX_FRAMES)
-        if len(frames.shape) == 3 and frames.shape[2] == 3:
-            raise WorldletError(
-                f"{self.name} holds one picture, {list(frames.shape)}, and no frames in a row."
-            )
-        if (
-            len(frames.shape) == 4
-            and 4 in frames.shape[1::2]
-            and not {1, 3} & {*frames.shape[1::2]}
-        ):
-            self.add_note(
-                "Four channels are read as RGBA. Of a stack of grey frames, save only the last."
-            )
-        return frames
+        whole_number(f"The number of frames in {self.name}", shape[0], 1, MAX_FRAMES)
+        if shape[2:] == (3,):
+            raise WorldletError(f"{self.name} holds one picture, {list(shape)}, and no frames.")
+        return key
 
-    def _take_steps(self, facts: dict[str, np.ndarray], one_of_many: bool) -> None:
-        keys = {role: self._find(role, list(self._arrays)) for role in _NAMES if role != "frames"}
+    def _take_steps(self, facts: dict[str, np.ndarray], one_of_many: bool, rlds: bool) -> None:
+        keys = {role: self._find(role, list(self._arrays)) for role in NAMES if role != "frames"}
         arrays = {role: self._read(key) for role, key in keys.items() if key}
-        if "is_first" in facts:  # Dreamer's: a row holds the step that led into its frame
-            arrays = {role: array[1:] for role, array in arrays.items()}
-        names = self._options.action_names
+        layout, names, count = self._options.layout, self._options.action_names, self.count()
         if not names and "action_names" in facts:
             names = facts["action_names"].astype(str).ravel().tolist()
-        self.steps = steps = steps_of(self.name, self.count(), arrays, names)
-        if one_of_many:
-            steps.cuts = np.zeros(self.count(), bool) if steps.cuts is None else steps.cuts
-            # Where the last observation was saved too, the episode ends after that one.
-            for flags in (steps.cuts, steps.ends):
-                if flags is not None and len(flags) > 1 and flags[-2] and not flags[-1]:
-                    flags[-2:] = False, True
-        begins = facts.get(
-            "cuts", np.flatnonzero(facts["is_first"]) if "is_first" in facts else None
-        )
-        if begins is not None:
-            given = (
-                begins[1:] != 0
-                if begins.shape == (self.count(),)
-                else np.isin(np.arange(1, self.count()), begins)
+        if "cuts" in facts:  # as a cache has them
+            cuts, layout = facts["cuts"], layout or PLAIN
+            arrays["firsts"] = cuts if cuts.shape == (count,) else np.isin(range(count), cuts)
+        if not layout:
+            whole = {key: array for key, array in arrays.items() if array.shape[:1] == (count,)}
+            layout, arrays = (
+                tell_layout(self.name, whole, self._frames.rows(), rlds),
+                arrays | whole,
             )
-            steps.cuts = np.r_[given, False] | (False if steps.cuts is None else steps.cuts)
+            if layout != PLAIN:
+                self.add_note(f"Read as --layout {layout}: {LAYOUTS[layout].about}.")
+        arrays |= {"lasts": np.zeros(count)} if one_of_many and "lasts" not in arrays else {}
+        self.steps = steps_of(self.name, count, arrays, names, layout)
 
     def _read(self, key: str) -> np.ndarray:
         array = self._arrays.pop(key)
@@ -363,19 +328,16 @@ def minari_episodes(folder: Path) -> dict[str, dict[str, Array]]:
         episode = dataset[number]
         seen = episode.observations
         keys = ("actions", "rewards", "terminations", "truncations")
-        return (seen if isinstance(seen, dict) else {"observations": seen}) | {
-            key: getattr(episode, key) for key in keys
-        }
+        found = {key: getattr(episode, key) for key in keys}
+        if type(space := dataset.action_space).__name__ == "Discrete":
+            found["actions"] = found["actions"] - space.start
+            found["action_names"] = (space.start + np.arange(space.n)).astype(str)
+        return (seen if isinstance(seen, dict) else {"observations": seen}) | found
 
     def lazily(number: int, key: str, values: Any) -> Array:
-        if (array := Array.of(values)).shows_pictures:
-            return Array(
-                array.shape,
-                array.dtype,
-                lambda: iter(arrays(number)[key]),
-                lambda: arrays(number)[key],
-            )
-        return array
+        if not (array := Array.of(values)).shows_pictures:
+            return array
+        return Array(*array[:2], lambda: iter(arrays(number)[key]), lambda: arrays(number)[key])
 
     return {
         f"{folder.name}/episode_{n}": {

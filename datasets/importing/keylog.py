@@ -10,96 +10,56 @@ import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from charset_normalizer import from_bytes
 
 from datasets.cache import MAX_ACTIONS
+from datasets.importing.options import ImportOptions
 from datasets.importing.pictures import Source, refuse_wrapped
 from datasets.importing.steps import NAMES, Steps, steps_of
 from utils.errors import WorldletError, quoted
+from utils.names import IDLE
 
 MAX_BYTES, MAX_ROWS, MAX_CELLS = 2**26, 2_000_000, 2**24
 _LONGEST_ROW = 2**17  # characters
-_LONGEST_NAME = 1000
+_LONGEST_NAME = 200
 _HEAD = 20  # rows among which the header is sought
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _CLOCKS = dict.fromkeys(("time", "t", "seconds", "s", "times", "timestamp", "timestamps"), 1.0)
 _CLOCKS |= dict.fromkeys(("ms", "timems", "timestampms", "milliseconds"), 0.001)
 _COUNTERS = ("frame", "index", "step", "frameindex", "frameid", "framenumber")
-_ROLES = {name: key for key, names in NAMES.items() if key != "frames" for name in names}
+_ROLES = {n.replace("_", ""): key for key, names in NAMES.items() if key != "frames" for n in names}
 _ROLES |= dict.fromkeys(_CLOCKS, "time") | dict.fromkeys(_COUNTERS, "frame")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": "0"}
+_EVENTS = r"(?:key)?(?:(down|press|pressed|repeat|hold)|up|release|released)"
+_STATES = ("pressed", "down", "isdown", "ispressed", "state", "value", "event", "type")
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
 
-def read_keylog(path: Path, source: Source, action_names: Sequence[str] | None) -> Steps:
-    """A row for each frame; or one for each change, with its time or its frame."""
-    header, rows = _table(path)
-    roles = [_ROLES.get(_plain(title), "key") for title in header]
-    if twice := [role for role in roles if role != "key" and roles.count(role) > 1]:
-        raise WorldletError(f"{path.name} has two columns that could be the {twice[0]}.")
-    columns = [_Column(path, *each) for each in zip(header, roles, strict=True)]
-    for line, row in rows:
-        for column, cell in zip(columns, row, strict=True):
-            column.add(line, cell)
-    arrays, keys, unused = {}, {}, []
-    for column in columns:
-        values = np.asarray(column.values)
-        if column.role == "actions":
-            arrays["actions"], action_names = _actions(path, column, action_names)
-        elif column.role != "key":
-            arrays[column.role] = values
-        elif column.title and "actions" not in roles and column.switches:
-            keys[column.title] = values
-        elif column.title:
-            unused.append(column.title)
-    if keys:
-        arrays["actions"], action_names = np.stack([*keys.values()], axis=1), list(keys)
-        if len(keys) == 1:
-            action_names = ["none", *keys]
-    if "actions" not in arrays:
-        raise WorldletError(
-            f"{path.name} needs a column named action, or a 0/1 column for each key. Its columns "
-            f"are {quoted(', '.join(header))}."
-        )
-    if unused:
-        source.add_note(f"Left out these columns of {path.name}: {', '.join(unused)}.")
+def read_keylog(path: Path, source: Source, options: ImportOptions) -> Steps:
+    """A row for each frame; or one for each change or key event, with its time or its frame."""
+    columns, log = _columns(path), f"{source.name} with {path.name}"
+    arrays = {each.role: np.asarray(each.values) for each in reversed(columns) if each.numeric}
     times, frames = arrays.pop("time", None), arrays.pop("frame", None)
-    if frames is not None and len(frames) > 1 and (np.diff(frames) == 1).all() and frames[0] <= 1:
-        times = frames = None  # they only number the rows
-    at = times if frames is None else frames
-    if at is None:
-        return steps_of(f"{source.name} with {path.name}", source.count(), arrays, action_names)
-    if frames is None:
-        at = at * _CLOCKS[_plain(header[roles.index("time")])]
-    return _changes(path, source, at, frames is None, arrays, action_names)
-
-
-def _changes(
-    path: Path,
-    source: Source,
-    at: np.ndarray,
-    by_time: bool,
-    arrays: dict[str, np.ndarray],
-    action_names: Sequence[str] | None,
-) -> Steps:
-    length, unit = (source.seconds or np.inf, "s") if by_time else (source.count(), "frames")
-    if by_time and source.fps_assumed:
-        raise WorldletError(f"{path.name} has times, and {source.name} none. Give --source-fps.")
-    if at.min() < 0 or at.max() > length + 1:
-        raise WorldletError(
-            f"{path.name} runs from {at.min():g} to {at.max():g}, and {source.name} from 0 to "
-            f"{length:g} {unit}. Count from its first frame; name a column of milliseconds time_ms."
-        )
-    order = np.argsort(at, kind="stable")
-    steps = steps_of(path.name, len(at), {k: a[order] for k, a in arrays.items()}, action_names)
+    at, by_time = (times, True) if frames is None else (frames, False)
+    changes = None if at is None or "episodes" in arrays else _changes(path, source, at, by_time)
+    order = np.arange(len(columns[0].values)) if changes is None else changes
+    arrays = {key: each[order] for key, each in arrays.items()}
+    arrays["actions"], names = _actions(path, columns, order, options.action_names)
+    if unused := [each.title for each in columns if each.title and not each.used]:
+        source.add_note(f"Left out these columns of {path.name}: {quoted(', '.join(unused), 200)}.")
+    if at is None or changes is None:
+        return steps_of(log, source.count(), arrays, names, options.layout)
+    if options.layout:
+        raise WorldletError(f"--layout needs a row for each frame, which {path.name} has not.")
+    steps = steps_of(log, len(order), arrays, names)
     steps.at, steps.by_time = at[order], by_time
     if at.min() > 0:  # no key was held before the first row
-        names = steps.action_names
-        idle = next((name for name in names if name.lower() in ("none", "noop", "0")), "none")
-        steps.action_names = tuple(dict.fromkeys([*names, idle]))
+        idle = next((name for name in steps.action_names if name.lower() in IDLE), "none")
+        steps.action_names = tuple(dict.fromkeys([*steps.action_names, idle]))
         for key in ("at", "actions", "rewards", "ends", "cuts"):
             if (values := getattr(steps, key)) is not None:
                 first = steps.action_names.index(idle) if key == "actions" else 0
@@ -107,29 +67,60 @@ def _changes(
     return steps
 
 
+def _changes(path: Path, source: Source, at: np.ndarray, by_time: bool) -> np.ndarray | None:
+    """The rows up to the source's end, in order. None if `at` only counts off the frames, perhaps
+    by a clock that began long before.
+    """
+    length, unit = (source.seconds or np.inf, "s") if by_time else (source.count(), "frames")
+    if len(gaps := np.diff(at)) and by_time and at[0] > length + 1:
+        if (np.abs(gaps - gaps.mean()) < gaps.mean()).all() and source.count() - len(at) in (0, 1):
+            return None
+    elif len(gaps) and not by_time and at[0] <= 1 and (gaps == 1).all():
+        return None
+    if by_time and source.fps_assumed:
+        raise WorldletError(f"{path.name} has times, and {source.name} none. Give --source-fps.")
+    if 2 * np.count_nonzero((at < 0) | (at > length + 1)) >= len(at):
+        raise WorldletError(
+            f"{path.name} runs from {at.min():.10g} to {at.max():.10g}, and {source.name} from 0 to"
+            f" {length:g} {unit}. Count from its first frame; name milliseconds time_ms."
+        )
+    if late := np.count_nonzero(at > length + 1):
+        source.add_note(f"Left out the rows of {path.name} that come after the end: {late}.")
+    return np.argsort(at, kind="stable")[: len(at) - late]
+
+
 class _Column:
     """Takes a cell at a time, and keeps a number for each: a file is never held as text."""
 
     def __init__(self, path: Path, title: str, role: str) -> None:
         self._path, self.title, self.role = path, title, role
-        self.values = array({"key": "B", "actions": "H"}.get(role, "d"))
-        self.words: dict[str, int] = {}  # of a column of actions; its values index these
-        self.switches = True  # whether every cell so far is on or off
+        self.used = self.numeric = role not in ("actions", "key")
+        self.values = array("d" if self.numeric else "H")
+        self.words: dict[str, int] = {}  # unless it is numeric, its values index these
+        self._unit = _CLOCKS.get(_plain(title), 1)
 
     def add(self, line: int, cell: str) -> None:
-        if self.role == "actions":
-            self.values.append(self.words.setdefault(cell[:_LONGEST_NAME], len(self.words)))
-            if len(self.words) > 16 * MAX_ACTIONS:  # each may be spelled in several ways
-                raise WorldletError(
-                    f"{self._path.name} has continuous actions, or more than the limit of "
-                    f"{MAX_ACTIONS}. A world needs one discrete action for each step."
-                )
-        elif self.role != "key":
-            self.values.append(self._number(line, cell))  # type: ignore[arg-type]
-        elif self.switches and (switch := _switch(cell)) is not None:
-            self.values.append(switch)
+        if self.numeric:
+            self.values.append(self._unit * self._number(line, cell))  # type: ignore[arg-type]
+        elif len(cell) <= _LONGEST_NAME and len(self.words) <= 16 * MAX_ACTIONS:  # as spelled
+            self.values.append(self.words.setdefault(cell, len(self.words)))
+        elif self.role == "actions":
+            raise WorldletError(
+                f"{self._path.name}, line {line}: its actions are continuous, or over the limit of "
+                f"{MAX_ACTIONS}, or have a name of over {_LONGEST_NAME} characters."
+            )
         else:
-            self.switches = False
+            self.values.append(self.words.setdefault("…", len(self.words)))
+
+    def states(self, of_events: bool = False) -> np.ndarray | None:
+        """0 or 1 for each row, if all of them say off or on; or else up or down."""
+        events = [re.fullmatch(_EVENTS, _plain(word)) for word in self.words]
+        meanings = [_switch(word) for word in self.words]
+        if of_events and (all(events) or _plain(self.title) not in _STATES):
+            meanings = [event and int(bool(event[1])) for event in events]  # type: ignore[misc]
+        if self.numeric or not self.title or None in meanings:
+            return None
+        return np.array(meanings, np.uint8)[np.asarray(self.values)]
 
     def _number(self, line: int, cell: str) -> float:
         text = cell if self.role in ("time", "frame") else _WORDS.get(cell.lower(), cell)
@@ -140,6 +131,23 @@ class _Column:
         raise WorldletError(
             f"{self._path.name}, line {line}: {self.title} is {quoted(cell)}, which is no number."
         )
+
+
+def _columns(path: Path) -> list[_Column]:
+    header, rows = _table(path)
+    head, titles = list(itertools.islice(rows, _HEAD)), [_plain(title) for title in header]
+    roles = [_ROLES.get(title.removeprefix("next"), "key") for title in titles]
+    switches = [all(_switch(row[n]) is not None for _, row in head) for n in range(len(header))]
+    if ("key", True) in zip(roles, switches, strict=True):  # among keys, S and T are two more
+        for n in np.flatnonzero(np.isin(titles, ("s", "t", "keys")) & switches):
+            roles[n] = "key"
+    if twice := [r for r in roles if r not in ("key", "frame", "actions") and roles.count(r) > 1]:
+        raise WorldletError(f"{path.name} has two columns that could be the {twice[0]}.")
+    columns = [_Column(path, *each) for each in zip(header, roles, strict=True)]
+    for line, row in itertools.chain(head, rows):
+        for column, cell in zip(columns, row, strict=True):
+            column.add(line, cell)
+    return columns
 
 
 def _table(path: Path) -> tuple[list[str], Iterator[Row]]:
@@ -213,10 +221,49 @@ def _encoding(path: Path) -> str:
 
 
 def _actions(
-    path: Path, column: _Column, names: Sequence[str] | None
+    path: Path, columns: list[_Column], order: np.ndarray, names: Sequence[str] | None
+) -> tuple[np.ndarray, Sequence[str] | None]:
+    """Of the rows in `order`: from actions, from keys and their events, or from 0/1 columns."""
+    named = [each for each in columns if each.role == "actions"]
+    for keys, events in itertools.product(named, columns):
+        if _plain(keys.title) == "key" and events is not keys and events.states(True) is not None:
+            keys.used = events.used = True
+            return _spelled(path, *_chords(keys, events.states(True), order), names)
+    if len(named) > 1:
+        raise WorldletError(f"{path.name} has two columns that could be the actions.")
+    for each in named:
+        each.used = True
+        used, cells = np.unique(np.asarray(each.values)[order], return_inverse=True)
+        return _spelled(path, cells, np.array([*each.words])[used].tolist(), names)
+    switches = {each: states for each in columns if (states := each.states()) is not None}
+    if not switches:
+        raise WorldletError(
+            f"{path.name} needs a column named action, or a 0/1 column for each key. Its columns "
+            f"are {quoted(', '.join(each.title for each in columns))}."
+        )
+    for each in switches:
+        each.used = True
+    titles = [each.title for each in switches]
+    return np.stack([*switches.values()], axis=1)[order], ["none"] * (len(titles) == 1) + titles
+
+
+def _chords(keys: _Column, down: Any, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """What is held after each event, as an index into the names."""
+    words, held, cells = [word.lower() for word in keys.words], set[str](), np.zeros_like(order)
+    chords: dict[str, int] = {}
+    for n, row in enumerate(order):
+        (held.add if down[row] else held.discard)(words[keys.values[row]])
+        cells[n] = chords.setdefault("-".join(sorted(held)), len(chords))
+        if len(chords) > MAX_ACTIONS:
+            raise WorldletError(f"The keys make over {MAX_ACTIONS} actions, which is the limit.")
+    return cells, list(chords)
+
+
+def _spelled(
+    path: Path, cells: np.ndarray, words: list[str], names: Sequence[str] | None
 ) -> tuple[np.ndarray, Sequence[str] | None]:
     """Indices and their names, from numbers or from names in any spelling."""
-    cells, words = np.asarray(column.values), [w.removesuffix(".") or w for w in column.words]
+    words = [word.removesuffix(".") or word for word in words]
     if all(re.fullmatch(r"[-+]?\d+([.,]\d+)?", word) for word in words):
         return np.array([float(word.replace(",", ".")) for word in words])[cells], names
     spellings = {name.lower(): name for name in names or ()}

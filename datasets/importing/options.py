@@ -16,9 +16,10 @@ import numpy as np
 
 from datasets.cache import MAX_SIDE
 from datasets.importing.crop import Box
+from datasets.importing.layouts import LAYOUTS
 from datasets.importing.pictures import Picture, Source
 from datasets.importing.steps import NAMES
-from utils.errors import WorldletError, quoted, whole_number
+from utils.errors import WorldletError, quoted, split_names, whole_number
 from utils.frames import resize_frame
 
 DEFAULT_SIZE = 64
@@ -44,6 +45,7 @@ class ImportOptions:
     actions: str | os.PathLike[str] | None = None  # a CSV file of keys
     action_names: Sequence[str] | None = None  # or one text, with commas
     array: Any = None  # which array is what: {"frames": "rgb"}, or texts such as "frames=rgb"
+    layout: str | None = None  # of the rows of arrays; by default the file must tell
 
     def __post_init__(self) -> None:
         for name, most in (("size", MAX_SIDE), ("every", None)):
@@ -59,12 +61,15 @@ class ImportOptions:
             raise WorldletError(
                 "actions must be the path of a CSV file. For arrays, use write_footage."
             )
-        object.__setattr__(self, "action_names", _names(self.action_names))
+        if self.action_names is not None:
+            object.__setattr__(self, "action_names", split_names(self.action_names))
         object.__setattr__(self, "array", _roles(self.array))
         if self.every and self.fps:
             raise WorldletError("Give either every or fps, not both.")
-        if self.fit not in FITS:
-            raise WorldletError(f"fit must be one of {', '.join(FITS)}, not {quoted(self.fit)}.")
+        for name, known in (("fit", FITS), ("layout", tuple(LAYOUTS))):
+            if (chosen := getattr(self, name)) not in (*known, getattr(ImportOptions, name)):
+                listed = ", ".join(known)
+                raise WorldletError(f"{name} must be one of {listed}, not {quoted(chosen)}.")
         if self.crop not in (None, "auto", "none"):
             object.__setattr__(self, "crop", _box(self.crop))
         _place("start", self.start), _place("end", self.end)
@@ -152,15 +157,6 @@ class Framer:
             return np.ascontiguousarray(inner)
         spare = np.subtract(self._shape, self._inner)
         return np.pad(inner, [*zip(spare // 2, spare - spare // 2, strict=True), (0, 0)])
-
-
-def _names(given: Any) -> tuple[str, ...] | None:
-    names = given.split(",") if isinstance(given, str) else given
-    if names is None:
-        return None
-    if not isinstance(names, Sequence | np.ndarray) or not all(isinstance(n, str) for n in names):
-        raise WorldletError(f"action_names must be a list of names, not {quoted(given)}.")
-    return tuple(str(name).strip() for name in names)
 
 
 def _roles(given: Any) -> tuple[tuple[str, str], ...] | None:

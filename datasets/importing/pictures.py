@@ -38,6 +38,7 @@ class Source(ABC):
     note = ""  # what was chosen or left out
     warning = ""  # what was wrong; may be set while reading
     steps: Steps | None = None
+    followed = False  # by another source
     framed = False  # its frames were made for a model: they keep their size, and are not cropped
 
     @abstractmethod

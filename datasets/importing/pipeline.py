@@ -4,6 +4,7 @@ One pass is the rule. A second is made if the first finds an uneven rate, or fli
 """
 
 import collections
+import functools
 import itertools
 from array import array
 from collections.abc import Iterator, Sequence
@@ -16,9 +17,10 @@ import numpy as np
 from datasets.cache import CacheWriter, Facts, write_cache
 from datasets.importing.crop import Box, find_game
 from datasets.importing.cuts import ShotFinder
-from datasets.importing.flicker import flickers, with_flickering
+from datasets.importing.flicker import WINDOW, period_of, with_flickering
 from datasets.importing.options import DEFAULT_SIZE, MAX_FPS, Framer, ImportOptions, resampled
 from datasets.importing.pictures import Picture, Source
+from datasets.importing.pixels import DARK
 from datasets.importing.sources import Stored
 from datasets.importing.steps import Kept, Steps, join_steps
 from utils.errors import WorldletError
@@ -28,11 +30,12 @@ _PAUSE = 0.5  # seconds; a picture that stays for longer says nothing of the rat
 _LONGEST_HOLD = 2  # seconds of a pause that are kept, when the importer chooses the rate
 _CROPPED_SIZES = 4  # of one source; any further sizes are kept whole
 _MOST_NOTES = 6
+_TRAINING_THINS_FROM = 30  # frames a second
 
 
 class _Plan(NamedTuple):
     fps: float | None = None  # to resample at, where the user gave none
-    flicker: bool = False
+    flicker: int = 0  # its period
 
 
 class _Again(Exception):
@@ -45,7 +48,7 @@ class _Copied:
 
     numbers: array = field(default_factory=lambda: array("i"))
     times: array = field(default_factory=lambda: array("d"))
-    flickered: list[bool] = field(default_factory=list)  # at a few places
+    periods: list[int] = field(default_factory=list)  # of flicker, at a few places
 
 
 def import_sources(
@@ -87,10 +90,10 @@ class _Pass:
             rate, even = sources[0].fps / (options.every or 1), True
             if not all(s.framed and s.fps == sources[0].fps for s in sources):
                 rate, even = _rate(copies, rate)
-            flickered = [each for copy in copies for each in copy.flickered]
-            better = _Plan(
-                None if even or options.fps else rate, sum(flickered) > max(1, len(flickered) / 4)
-            )
+            votes = np.bincount([n for copy in copies for n in copy.periods], minlength=2)
+            flickers = votes[1:].sum() > max(1, votes.sum() / 4)
+            period = int(1 + votes[1:].argmax()) if flickers else 0
+            better = _Plan(None if even or options.fps else rate, period)
             if self._first and better != self._plan:
                 raise _Again(better)
             facts.fps = options.fps or self._plan.fps or rate
@@ -100,6 +103,7 @@ class _Pass:
         options, copied = self._options, _Copied()
         framers: dict[tuple[int, int], Framer] = {}
 
+        @functools.lru_cache(2 * WINDOW)
         def framed(picture: Picture) -> np.ndarray:
             if picture.size not in framers:
                 framers[picture.size] = self._framer(source, picture.size, list(framers))
@@ -107,7 +111,9 @@ class _Pass:
 
         ahead: dict[int, list[Picture]] = {}
         pictures = options.part(source)
-        if (options.every or 1) > 1 or (options.fps and options.fps < 0.75 * source.fps):
+        # If the import does not thin a fast video, training will.
+        fps = options.fps or (source.fps if source.framed else _TRAINING_THINS_FROM)
+        if (options.every or 1) > 1 or fps < 0.75 * source.fps:
             pictures = _looking_ahead(pictures, ahead)
         pictures = options.thinned(pictures)
         if self._plan.fps:
@@ -117,11 +123,11 @@ class _Pass:
             if not done or number != copied.numbers[-1]:
                 frame = plain = framed(picture)
                 following = ahead.get(number, ())
-                if following and self._plan.flicker:
-                    frame = with_flickering([frame, *map(framed, following)])
-                elif following and done % (4 if done < 32 else 64) == 0:
-                    copied.flickered.append(flickers([frame, *map(framed, following)]))
-                self._lit = self._lit or frame.max() > 4
+                if len(following) >= 2 * self._plan.flicker - 1 > 0:
+                    frame = with_flickering([frame, *map(framed, following)], self._plan.flicker)
+                elif len(following) == WINDOW - 1 and done % (4 if done < 32 else 64) == 0:
+                    copied.periods.append(period_of([frame, *map(framed, following)]))
+                self._lit = self._lit or frame.max() > DARK
             cache.add(frame)
             if self._guessing:
                 self._finder.add(plain)
@@ -200,28 +206,25 @@ class _Pass:
                 0,
                 f"No frame rate is stated, so {first.fps:g} fps is assumed. --source-fps sets it.",
             )
-        if lost := sum(part.lost_changes for part in kept):
-            notes.append(f"{lost} changes of key fall between the frames that are kept.")
         if self._plan.fps:
             notes.append(f"The rate is uneven, so it is resampled to {facts.fps:.4g} fps.")
         if self._plan.flicker:
             notes.append("Sprites that flicker are merged into the frames that are kept.")
-        dark = "" if self._lit else f"Every frame of {first.name} is black."
+        dark = "" if self._lit else f"Every frame of {first.name} is black, or nearly."
         facts.note, facts.warning = map(_sentences, (notes, [*(s.warning for s in sources), dark]))
 
 
 def _looking_ahead(
     pictures: Iterator[tuple[int, Picture]], ahead: dict[int, list[Picture]]
 ) -> Iterator[tuple[int, Picture]]:
-    """Keeps in `ahead` the three pictures after each of the last two."""
-    window = collections.deque(itertools.islice(pictures, 3))
-    for item in pictures:
+    """Keeps in `ahead` the rest of the window after each of the last two."""
+    window = collections.deque(itertools.islice(pictures, WINDOW))
+    while window:
         number, picture = window.popleft()
-        window.append(item)
         ahead.pop(number - 2, None)
         ahead[number] = [each for _, each in window]
         yield number, picture
-    yield from window
+        window.extend(itertools.islice(pictures, 1))
 
 
 def _rate(copies: Sequence[_Copied], stated: float) -> tuple[float, bool]:

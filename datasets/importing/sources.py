@@ -61,6 +61,8 @@ def open_sources(path: Path, options: ImportOptions | None = None) -> list[Sourc
         inside = entries(path) if path.is_dir() else []
         what = f"holds no images, videos or arrays, only {listed(inside)}" if inside else "is empty"
         raise WorldletError(f"The folder {path} {what}.")
+    for source in sources[:-1]:
+        source.followed = True
     return with_keys(sources, options)
 
 
@@ -69,7 +71,7 @@ def with_keys(sources: list[Source], options: ImportOptions) -> list[Source]:
         if len(sources) > 1:
             raise WorldletError(f"--actions goes with one recording, and here are {len(sources)}.")
         _check_exists(log := Path(options.actions))
-        sources[0].steps = read_keylog(log, sources[0], options.action_names)
+        sources[0].steps = read_keylog(log, sources[0], options)
     elif options.action_names and not (sources[0].steps and sources[0].steps.action_names):
         raise WorldletError(f"{sources[0].name} has no actions to name. Give --actions KEYS.csv.")
     return sources
@@ -167,8 +169,8 @@ def _file(path: Path, options: ImportOptions, one_of_many: bool = False) -> list
         return [Stored(Footage(path), options)]
     if _is_hdf5(path):
         return _episodes(arrays.hdf5_episodes(path), options, one_of_many)
-    if options.array:
-        raise WorldletError(f"{path.name} holds no arrays for --array to choose from.")
+    if options.array or (options.layout and not options.actions):
+        raise WorldletError(f"{path.name} holds no arrays for --array or --layout to apply to.")
     kind = Animation if head[8:12] == b"WEBP" else Video
     return [kind(path, path.name, options.source_fps)]
 

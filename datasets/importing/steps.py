@@ -8,15 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from datasets.cache import MAX_ACTIONS, Facts
-from utils.errors import WorldletError, quoted
+from datasets.importing.layouts import LAYOUTS, PLAIN
+from utils.errors import WorldletError, quoted, split_names
+from utils.names import IDLE
 
 # What recorders call each array or column, in lower case.
 NAMES = {
     "frames": ("frames", "observations", "obs", "image", "pixels", "observation", "images"),
-    "actions": ("actions", "action", "keys", "key"),
-    "rewards": ("rewards", "reward"),
-    "ends": ("ends", "end", "terminals", "terminal", "terminations", "terminated", "dones", "done"),
-    "truncations": ("truncations", "truncated", "timeouts"),
+    "actions": ("actions", "action", "act", "keys", "key"),
+    "rewards": ("rewards", "reward", "rew"),
+    "ends": (
+        *("ends", "end", "dones", "done"),
+        *("terminals", "terminal", "is_terminal", "terminations", "terminated"),
+    ),
+    "truncations": ("truncations", "truncated", "timeouts", "trunc"),
+    "firsts": ("is_first",),
+    "lasts": ("is_last",),
+    "episodes": ("episode_index", "episode_id", "episode"),
 }
 # A long recording's steps stay in memory, so they are kept narrow and worked on in blocks.
 _KINDS = {"actions": np.uint8, "rewards": np.float32, "ends": np.bool_, "cuts": np.bool_}
@@ -37,7 +45,7 @@ class Steps:
     cuts: np.ndarray | None = None  # the next frame begins a shot. None: they are to be found
 
     def of_frames(self, numbers: np.ndarray, times: np.ndarray) -> "Kept":
-        """A row for each frame that is kept. Rewards in between add up, and ends are kept."""
+        """A row for each frame that is kept. Rewards in between add up; ends and taps are kept."""
         places = times if self.by_time else numbers
         slack = 0.002 if self.by_time else 0.5  # times are often rounded to a millisecond
         after = 2.0 * places[-1] - places[-2] if len(places) > 1 else np.inf
@@ -53,16 +61,20 @@ class Steps:
             for key, out in kept.items():
                 values = getattr(self, key)
                 if key == "actions":
-                    out[block] = values[(self._rows_before(borders[:-1] + slack) - 1).clip(0)]
+                    out[block] = self._actions(values, self._rows_before(borders + slack) - 1)
                 else:
                     running = np.r_[0, values[rows[0] : rows[-1]].cumsum(dtype=float)]
                     out[block] = np.diff(running[rows - rows[0]])
-        lost = 0
-        if self.actions is not None:
-            pressed = self.actions[slice(*self._rows_before(np.r_[places[0], after] - slack))]
-            changes = [np.count_nonzero(np.diff(each)) for each in (pressed, kept["actions"])]
-            lost = max(0, int(changes[0] - changes[1]) - 1)
-        return Kept(self.action_names, lost, **kept)
+        return Kept(self.action_names, **kept)
+
+    def _actions(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Between each two of these rows: the first's action, or one that comes and goes."""
+        held, between = actions[rows.clip(0)], np.arange(rows[0] + 1, rows[-1])
+        step, keys = np.searchsorted(rows, between, "right") - 1, actions[between]
+        idle = next((n for n, name in enumerate(self.action_names) if name.lower() in IDLE), -1)
+        tapped = (keys != held[step]) & (keys != held[step + 1]) & (keys != idle)
+        held[step[tapped]] = keys[tapped]
+        return held[:-1]
 
     def _rows_before(self, places: np.ndarray) -> np.ndarray:
         if self.at is None:
@@ -72,7 +84,6 @@ class Steps:
 
 class Kept(NamedTuple):
     action_names: tuple[str, ...]
-    lost_changes: int  # of key, between the frames that are kept
     actions: np.ndarray | None = None
     rewards: np.ndarray | None = None
     ends: np.ndarray | None = None
@@ -80,41 +91,60 @@ class Kept(NamedTuple):
 
 
 def steps_of(
-    name: str, count: int, arrays: dict[str, np.ndarray], action_names: Sequence[str] | None
+    name: str,
+    count: int,
+    arrays: dict[str, np.ndarray],
+    action_names: Sequence[str] | None,
+    layout: str | None = None,
 ) -> Steps:
     """From arrays under the keys of NAMES, with an entry for each of `count` frames or steps."""
-    steps = Steps(count)
+    way, rows, never = LAYOUTS[layout or PLAIN], {}, np.zeros(count, bool)
     for key, array in arrays.items():
         if not array.ndim or len(array) not in (count, count - 1):
             raise WorldletError(
                 f"{name} has {count} frames and {array.size if not array.ndim else len(array)} "
                 f"{key}. It needs {count} or {count - 1} of them."
             )
-        if key == "actions":
-            values, steps.action_names = _discrete(name, array, action_names)
-        elif array.dtype.kind not in "biuf" or array.size != len(array):
-            raise WorldletError(f"{name}: the {key} must be one number for each step.")
-        elif not (finite := np.abs(values := array.ravel()) <= np.finfo(np.float32).max).all():
-            first = finite.argmin()
-            raise WorldletError(f"{name}: the {key} hold NaN or infinity, first at step {first}.")
-        values = np.pad(values.astype(_KINDS.get(key, bool)), (0, count - len(values)))
-        if key in ("ends", "truncations"):
-            steps.cuts = values if steps.cuts is None else steps.cuts | values
-        if key != "truncations":
-            setattr(steps, key, values)
+        rows[key] = array[1:] if key in way.late and len(array) == count else array
+        if key != "actions":
+            values = _numbers(name, key, rows[key])
+            values = np.diff(values) if key == "episodes" else values[key == "firsts" :]
+            rows[key] = np.pad(values.astype(_KINDS.get(key, bool)), (0, count - len(values)))
+    ends, truncations, *marks = (rows.get(key, never) for key in list(NAMES)[3:])
+    cuts = np.any(marks, axis=0)
+    # Where the last frame has a row, the episode ends a step later: under the same action again.
+    early = (ends | truncations) & ~cuts & way.last_frame
+    late = np.r_[False, early[:-1]]
+    cuts |= ((ends | truncations) & ~early) | late
+    steps = Steps(count, rewards=rows.get("rewards"))
+    if "ends" in rows:
+        steps.ends = (ends & ~early) | (late & np.roll(ends, 1))
+    if rows.keys() - {"actions", "rewards"}:
+        steps.cuts = cuts
+    if len(actions := rows.get("actions", ())):
+        filler = late | (cuts & way.last_frame & ~ends)
+        actions = rows["actions"][(np.arange(count) - filler).clip(0, len(actions) - 1)]
+        steps.actions, steps.action_names = _discrete(name, actions, action_names)
     return steps
+
+
+def _numbers(name: str, key: str, array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind not in "biuf" or array.size != len(array):
+        raise WorldletError(f"{name}: the {key} must be one number for each step.")
+    if not (finite := np.abs(array.ravel()) <= np.finfo(np.float32).max).all():
+        first = finite.argmin()
+        raise WorldletError(f"{name}: the {key} hold NaN or infinity, first at step {first}.")
+    return array.ravel()
 
 
 def _discrete(
     name: str, actions: np.ndarray, names: Sequence[str] | None
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """From names, indices, or a 0/1 column for each key."""
-    actions = actions.reshape(len(actions), -1) if actions.size else np.zeros((0, 1))
+    actions = actions.reshape(len(actions), -1)
     if actions.dtype.kind in "SUO" and actions.shape[1] == 1:
         words, indices = np.unique(actions[:, 0].astype(str), return_inverse=True)
-        known = list(
-            names or sorted(words.tolist(), key=lambda w: w.lower() not in ("none", "noop"))
-        )
+        known = list(names or sorted(words.tolist(), key=lambda w: w.lower() not in IDLE))
         if unknown := [word for word in words if word not in known]:
             raise WorldletError(f"{name} has the action {quoted(unknown[0])}, which is not named.")
         return _checked(name, np.array([known.index(w) for w in words], int)[indices], known)
@@ -129,16 +159,18 @@ def _discrete(
             "discrete action for each step: an index, a name, or a 0/1 column for each key."
         )
     if not several:
-        count = min(MAX_ACTIONS, int(actions.max(initial=0)) + 1)
-        return _checked(name, actions[:, 0], names or [str(n) for n in range(count)])
+        numbers = range(int(actions.min(initial=0)), int(actions.max(initial=0)) + 1)
+        # Names fit numbers from below zero only if both ends of their range occur.
+        first = numbers.start if not names or len(names) == numbers.stop - numbers.start else 0
+        names = names or [*map(str, numbers[:MAX_ACTIONS])]
+        return _checked(name, actions[:, 0].astype(float) - first, names)
     keys = names or [str(n) for n in range(actions.shape[1])]
     if len(keys) != actions.shape[1]:
         raise WorldletError(f"{name} has {actions.shape[1]} keys, but {len(keys)} are named.")
     if (actions.sum(axis=1) == 1).all():
         return _checked(name, actions.argmax(axis=1), keys)
     chords, indices = np.unique(actions != 0, axis=0, return_inverse=True)
-    if len(chords) > MAX_ACTIONS:
-        raise WorldletError(f"{name} has {len(chords)} actions; the limit is {MAX_ACTIONS}.")
+    _checked(name, np.arange(0), [*map(str, range(len(chords)))])
     words = np.array(["-".join(itertools.compress(keys, chord)) or "none" for chord in chords])
     of_chords, names = _discrete(name, words, None)
     return of_chords[indices.ravel()], names
@@ -149,14 +181,12 @@ def _checked(
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     if len(names) > MAX_ACTIONS:
         raise WorldletError(f"{name} has {len(names)} actions; the limit is {MAX_ACTIONS}.")
-    if len(set(names)) < len(names) or not all(names):
-        raise WorldletError(f"Each action of {name} needs a name of its own: {quoted(names)}.")
     if (wrong := (indices < 0) | (indices >= len(names))).any():
         raise WorldletError(
             f"{name} has the action {indices[wrong][0]:g} at step {wrong.argmax()}, which is "
             f"out of range: there are {len(names)}, from 0 to {len(names) - 1}."
         )
-    return indices.astype(np.uint8), tuple(map(str, names))
+    return indices.astype(np.uint8), split_names(names)
 
 
 def join_steps(facts: Facts, parts: Sequence[Kept]) -> None:

@@ -18,44 +18,11 @@ from datasets.importing.hdr import HLG, PQ, to_ordinary
 from datasets.importing.pictures import Picture, Source, over_black
 from utils.errors import WorldletError, cause
 
-VIDEO_SUFFIXES = tuple(
-    f".{end}"
-    for end in [
-        "mp4",
-        "m4v",
-        "mov",
-        "mkv",
-        "webm",
-        "avi",
-        "gif",
-        "apng",
-        "flv",
-        "ts",
-        "mts",
-        "m2ts",
-        "mpg",
-        "mpeg",
-        "m2v",
-        "vob",
-        "ogv",
-        "wmv",
-        "asf",
-        "3gp",
-        "y4m",
-        "h264",
-        "264",
-        "h265",
-        "265",
-        "hevc",
-        "ivf",
-        "obu",
-        "mjpeg",
-        "mxf",
-        "nut",
-        "dv",
-        "rm",
-    ]
+_ENDINGS = (
+    "mp4 m4v mov mkv webm avi gif apng flv ts mts m2ts mpg mpeg m2v vob ogv wmv asf 3gp y4m h264 "
+    "264 h265 265 hevc ivf obu mjpeg mxf nut dv rm"
 )
+VIDEO_SUFFIXES = tuple(f".{ending}" for ending in _ENDINGS.split())
 # Only containers that hold their own data: a playlist would make FFmpeg open other files and URLs.
 # Sound formats are here so that they can be refused as what they are.
 _CONTAINERS = (

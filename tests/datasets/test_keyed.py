@@ -10,6 +10,7 @@ import pytest
 
 from datasets import import_footage, open_footage, write_footage
 from datasets.importing.keylog import read_keylog
+from datasets.importing.options import ImportOptions
 from datasets.importing.sources import open_sources
 from models.actions import assign_keys
 from tests.rigs.footage import barred, write_video
@@ -50,16 +51,19 @@ def npy_files(folder):
     return folder
 
 
+def with_last_observation(part):
+    """But for the last episode, which is broken off."""
+    return np.concatenate([FRAMES[part], FRAMES[:1]]) if part.stop < COUNT else FRAMES[part]
+
+
 def hdf5_groups(folder):
     arrays = {}
     for number, part in zip((8, 9, 10), EPISODES, strict=True):
-        steps = {
-            "actions": ACTIONS[part][:-1],
-            "rewards": REWARDS[part][:-1],
-            "terminations": ENDS[part][1:],
-        }
+        steps = {"actions": ACTIONS[part], "rewards": REWARDS[part], "terminations": ENDS[part]}
+        steps = {key: each[:-1] if number == 10 else each for key, each in steps.items()}
+        frames = with_last_observation(part)
         arrays |= {
-            f"data/demo_{number}/{k}": a for k, a in (steps | {"obs/pixels": FRAMES[part]}).items()
+            f"data/demo_{number}/{k}": a for k, a in (steps | {"obs/pixels": frames}).items()
         }
     return hdf5(folder / "a.h5", arrays)
 
@@ -91,11 +95,11 @@ def minari_dataset(folder):
     minari, spaces = pytest.importorskip("minari"), pytest.importorskip("gymnasium").spaces
     buffers = [
         minari.data_collector.EpisodeBuffer(
-            observations=list(FRAMES[part]),
-            actions=list(ACTIONS[part][:-1]),
-            rewards=list(REWARDS[part][:-1]),
-            terminations=list(ENDS[part][1:]),
-            truncations=[False] * 9,
+            observations=list(frames := with_last_observation(part)),
+            actions=list(ACTIONS[part][: len(frames) - 1]),
+            rewards=list(REWARDS[part][: len(frames) - 1]),
+            terminations=list(ENDS[part][: len(frames) - 1]),
+            truncations=[False] * (len(frames) - 1),
         )
         for part in EPISODES
     ]
@@ -112,6 +116,15 @@ LAYOUTS = {
     "N - 1 steps": lambda folder: npz(folder, frames=FRAMES, **{k: a[:-1] for k, a in ALL.items()}),
     "floats, channels first, one-hot": lambda folder: npz(
         folder, pixels=FRAMES.transpose(0, 3, 1, 2) / 255, **ALL | {"actions": np.eye(3)[ACTIONS]}
+    ),
+    "DIAMOND's names": lambda folder: npz(
+        folder, obs=FRAMES, act=ACTIONS, rew=REWARDS, end=ENDS, trunc=0 * ENDS
+    ),
+    "LeRobot's names": lambda folder: npz(
+        folder,
+        **{"observation.images.top": FRAMES, "observation.state": np.ones((COUNT, 2))},
+        **{"action": ACTIONS[:, None], "next.reward": REWARDS, "next.done": ENDS},
+        episode_index=np.arange(COUNT) // 10,
     ),
     "flat HDF5": lambda folder: hdf5(folder / "a.hdf5", ALL | {"obs": FRAMES}),
     **{
@@ -166,6 +179,13 @@ CSVS = {
             if r or e or a != ACTIONS[n - 1]
         ),
     ],
+    "LeRobot's columns": [
+        "episode_index,frame_index,timestamp,action,next.reward,next.done,index",
+        *(
+            f"{n // 10},{n % 10},{n % 10 / 15},{a},{r},{e},{n}"
+            for n, (a, r, e) in enumerate(zip(*ALL.values(), strict=True))
+        ),
+    ],
     "a column for each key": [
         "NOOP,LEFT,FIRE,reward,done",
         *(f"{a == 0},{a == 1},{a == 2},{r},{e}" for a, r, e in zip(*ALL.values(), strict=True)),
@@ -202,13 +222,13 @@ def test_keys_that_are_held_together_are_one_action(play, tmp_path):
     assert "mouse" in footage.facts.note
 
 
-def test_thinning_adds_up_rewards_keeps_ends_and_tells_of_lost_keys(tmp_path):
+def test_thinning_adds_up_rewards_and_keeps_ends(tmp_path):
     thin = import_footage(
         npz(tmp_path, frames=FRAMES, **ALL, ram=ENDS), tmp_path / "a.h5", every=4, size=16
     )
     assert np.array_equal(thin.rewards, REWARDS[:28].reshape(7, 4).sum(axis=1))
     assert (thin.cuts, np.flatnonzero(thin.ends).tolist()) == ([3, 5], [2, 4])
-    assert all(words in thin.facts.note for words in ("15 fps is assumed", "ram", "changes of key"))
+    assert all(words in thin.facts.note for words in ("15 fps is assumed", "ram"))
 
 
 def test_an_array_is_footage_and_grey_is_too():
@@ -235,7 +255,8 @@ class Trap:
     [
         ({"actions": ACTIONS[:-2]}, "", "30 frames and 28 actions"),
         ({"actions": ACTIONS}, "--action-names a,b", "action 2 at step 0, which is out of range"),
-        ({"actions": -ACTIONS}, "", "out of range"),
+        ({"actions": -ACTIONS}, "--action-names a,b,c,d", "out of range"),
+        ({"actions": ACTIONS}, "--layout mine", "one of same-step, next-step, rlds"),
         ({"actions": ACTIONS / 3}, "", "continuous"),
         ({"rewards": np.where(ENDS, np.nan, 0)}, "", "NaN or infinity, first at step 9"),
         ({"obs": FRAMES}, "", "'obs, frames'. Choose one, as with --array frames=obs"),
@@ -285,6 +306,71 @@ def test_ataris_names_reach_the_arrows_and_space():
     }
 
 
+@pytest.mark.parametrize(
+    ("actions", "keys"),
+    [
+        (
+            "w none a-w d-j shift-s space",
+            [["w"], [], ["a", "w"], ["d", "j"], ["Shift", "s"], [" "]],
+        ),
+        ("key_w KeyS 'd'-key.shift_r ctrl", [["w"], ["s"], ["d", "Shift"], ["Control"]]),
+        ("0 1 2 10 11", [[], ["1"], ["2"], ["3"], ["4"]]),
+        ("-1 0 1", [["2"], [], ["1"]]),
+        ("coast thrust 1", [[], ["2"], ["1"]]),
+    ],
+)
+def test_a_world_is_played_with_its_games_own_keys_and_doing_nothing_needs_none(actions, keys):
+    assert list(assign_keys(actions.split()).values()) == keys
+
+
+def keys_from(play, tmp_path, text, **options):
+    (tmp_path / "keys.csv").write_text(text.replace(" ", "\n"))
+    footage = open_footage(play, actions=tmp_path / "keys.csv", **options)
+    return [footage.action_names[n] for n in footage.actions]
+
+
+@pytest.mark.parametrize("title", ["{}", "key_{}", "Key{}"])
+@pytest.mark.parametrize("clock", ["", "frame,", "time,", "timestamp,"])
+def test_s_is_a_key_among_keys_whatever_counts_the_rows(play, tmp_path, clock, title):
+    titles = [title.format(key.upper() if title[0] == "K" else key) for key in "wast"]
+    counts = {"": "", "frame,": "{0},", "time,": "{1},", "timestamp,": "{2:.3f},"}[clock]
+    rows = (
+        counts.format(n, n / 15, 1.76e9 + n / 15)
+        + ",".join(str(int(n // 8 == k)) for k in range(4))
+        for n in range(COUNT)
+    )
+    found = keys_from(play, tmp_path, f"{clock}{','.join(titles)} {' '.join(rows)}")
+    assert found == [titles[n // 8] for n in range(COUNT - 1)]
+
+
+@pytest.mark.parametrize(
+    ("title", "down", "up"),
+    [
+        ("event", "down", "up"),
+        ("action", "PRESS", "release"),
+        ("pressed", 1, 0),
+        ("x", "keydown", "keyup"),
+    ],
+)
+def test_presses_and_releases_give_what_is_held(play, tmp_path, title, down, up):
+    rows = f"0.2,up,{down} 0.3,up,{down} 0.4,J,{down} 0.6,up,{up} 0.8,j,{up} 9,esc,{down}"
+    found = keys_from(play, tmp_path, f"time,key,{title} {rows}")
+    assert found == ["none"] * 3 + ["up"] * 3 + ["j-up"] * 3 + ["j"] * 3 + ["none"] * 17
+    assert "esc" not in open_footage(play, actions=tmp_path / "keys.csv").action_names
+
+
+def test_a_tap_belongs_to_its_step_and_a_moment_without_a_key_is_no_tap(play, tmp_path):
+    rows = "0.21,jump 0.25,none 1,left 1.21,none 1.25,left 1.41,jump 1.45,left"
+    found = keys_from(play, tmp_path, f"s,action {rows}")
+    assert found == ["none"] * 3 + ["jump"] + ["none"] * 11 + ["left"] * 6 + ["jump"] + ["left"] * 7
+
+
+@pytest.mark.parametrize("rows", ["0,none 500,left 900,none", "1760000000,left 1760000000.5,none"])
+def test_times_that_mostly_miss_the_video_are_refused(play, tmp_path, rows):
+    with pytest.raises(WorldletError, match="Count from its first frame"):
+        keys_from(play, tmp_path, f"time,action {rows}")
+
+
 def test_a_key_that_was_typed_oddly_is_the_same_key(play, tmp_path):
     (tmp_path / "keys.csv").write_text(
         "```\ntime,action\n0,left.\n\uff10.5,\uff2cEFT\n```", "utf-8"
@@ -317,9 +403,9 @@ def test_a_csv_takes_memory_of_a_few_times_its_size(play, tmp_path):
     rows = (f"{n / 40_000:.6f},{n // 5000 % 2},0\n" for n in range(20_000))
     (path := tmp_path / "keys.csv").write_text("time,a,b\n" + "".join(rows))
     (source,) = open_sources(play)
-    read_keylog(path, source, None)  # what it imports is not to count
+    read_keylog(path, source, ImportOptions())  # what it imports is not to count
     tracemalloc.start()
-    read_keylog(path, source, None)
+    read_keylog(path, source, ImportOptions())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * path.stat().st_size

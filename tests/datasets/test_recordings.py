@@ -179,6 +179,17 @@ def test_thinning_keeps_sprites_that_flicker(tmp_path, ground, options):
     assert (np.ptp(kept[:-1, [12, 32]], axis=(2, 3)) > 100).all()
 
 
+@pytest.mark.parametrize("options", [{"fps": 15}, {}])
+@pytest.mark.parametrize("period", [3, 4])
+def test_sprites_that_take_turns_are_all_kept(tmp_path, period, options):
+    frames, rows = np.full((120, 64, 64, 3), 30, np.uint8), 6 + 14 * np.arange(period)
+    for t, frame in enumerate(frames):
+        frame[rows[t % period] - 2 :][:6, t // 4 :][:, :6] = 225
+    video = write_video(tmp_path / "a.mkv", frames, fps=60, **LOSSLESS)
+    kept = open_footage(video, crop="none", **options)[:]
+    assert (np.ptp(kept[: -len(kept) // 12, rows], axis=(2, 3)) > 100).all()
+
+
 @pytest.mark.parametrize(
     "encoding",
     [

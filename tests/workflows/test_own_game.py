@@ -74,7 +74,11 @@ def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatc
     ("words", "cause"),
     [
         ("record gym:Nowhere-v0 a.h5", "Nowhere"),
-        ("record gym:Pendulum-v1 a.h5", "continuous actions"),
+        ("record gym:CartPole-v1 a.h5 --env speed=2", "speed"),
+        ("record gym:CartPole-v1 a.h5 --env fast", "NAME=VALUE"),
+        ("record paddles a.h5 --env a=1", "gym:ID"),
+        ("record paddles a.h5 --action-names a,b", "3 names are needed"),
+        ("record paddles a.h5 --fps 5", "--fps does not go with"),
         ("agent crafter --out agent", "dreams no rewards"),
         ("compare paddles paddles", "two worlds or more"),
         ("eval paddles --world paddles --world base", "compare"),
