@@ -27,7 +27,8 @@ def choices_of(name: str, env: Any) -> Choices:
     if isinstance(space, spaces.Discrete) and space.n <= MAX_ACTIONS:
         numbers = [int(space.start) + n for n in range(space.n)]
         names = game.get_action_meanings() if hasattr(game, "get_action_meanings") else ()
-        return Choices(tuple(map(str, names if len(set(names)) == space.n else numbers)), numbers)
+        names = names if len(set(names)) == space.n else range(space.n)
+        return Choices(tuple(map(str, names)), numbers)
     axes = _axes(space)
     if not axes or sum(len(values) - 1 for values in axes) > len(_KEYS):
         raise WorldletError(

@@ -83,7 +83,7 @@ def test_an_environment_without_pixels_says_so(cli, tmp_path):
 @pytest.mark.parametrize(
     ("space", "count", "some"),
     [
-        (spaces.Discrete(3, start=-1), 3, {"-1": [-1], "0": [0]}),
+        (spaces.Discrete(3, start=-1), 3, {"0": [-1], "2": [1]}),
         (spaces.MultiBinary(3), 8, {"none": [0, 0, 0], "left-up": [1, 0, 1]}),
         (spaces.MultiBinary(12), 13, {"right": [0, 1] + [0] * 10}),
         (spaces.MultiDiscrete([3, 2], start=[-1, 0]), 6, {"none": [0, 0], "left-up": [-1, 1]}),

@@ -15,6 +15,7 @@ from models.export import state_names
 from tests.rigs.browser import file_server
 from tests.rigs.hub import WRITE_TOKEN
 from tests.rigs.worlds import random_world, released_folder
+from training.init import seeded_world
 from utils.frames import psnr
 from utils.pixels import to_bytes, to_floats
 from workflows import site
@@ -111,6 +112,31 @@ def test_the_browsers_racer_has_the_simulators_rules_and_nearly_its_picture(visi
     for (state, picture), (wanted, frame) in zip(found, expected, strict=True):
         drawn = np.frombuffer(base64.b64decode(picture), np.uint8).reshape(frame.shape)
         assert state == wanted and psnr(drawn, frame) > 33
+
+
+def test_a_world_of_wasd_is_played_with_those_keys_and_has_them_as_a_cross(cli, visit, tmp_path):
+    actions = ("w", "a", "none", "s", "d", "j", "w-d", "w-d-j", "ctrl-a")
+    config = dataclasses.replace(random_world().config, actions=actions)
+    world = seeded_world(config, 0)
+    world.networks.dynamics.end.head.bias.data[0] = -100
+    world.save(tmp_path / "mine")
+    assert cli("export", tmp_path / "mine", "--out", tmp_path / "site").code == 0
+    with file_server(tmp_path / "site") as server:
+        (page := visit(None, width=390)).goto(server.url)
+        page.click("#play-start")
+    played = page.locator("#play-action")
+    for keys, action in (("d", "d"), ("d w", "w-d"), ("j w d", "w-d-j"), ("Control a", "ctrl-a")):
+        for key in keys.split():
+            page.keyboard.down(key)
+        expect(played).to_have_text(f"· {action}")
+        for key in keys.split():
+            page.keyboard.up(key)
+        expect(played).to_have_text("· none")
+    w, a, s, d = (page.locator(f".pad [data-key={key}]").bounding_box() for key in "wasd")
+    assert a["x"] < s["x"] == w["x"] < d["x"] and w["y"] < a["y"] == s["y"] == d["y"]
+    page.hover(".pad [data-key=s]")
+    page.mouse.down()
+    expect(played).to_have_text("· s")
 
 
 def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(
