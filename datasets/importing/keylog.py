@@ -10,7 +10,6 @@ import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from charset_normalizer import from_bytes
@@ -33,8 +32,9 @@ _COUNTERS = ("frame", "index", "step", "frameindex", "frameid", "framenumber")
 _ROLES = {n.replace("_", ""): key for key, names in NAMES.items() if key != "frames" for n in names}
 _ROLES |= dict.fromkeys(_CLOCKS, "time") | dict.fromkeys(_COUNTERS, "frame")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": "0"}
+_COMMENT = r"#(?!N/A|[A-Z/0]+[!?])|sep=|```"  # a spreadsheet's errors begin with # too
 _EVENTS = r"(?:key)?(?:(down|press|pressed|repeat|hold)|up|release|released)"
-_STATES = ("pressed", "down", "isdown", "ispressed", "state", "value", "event", "type")
+_STATES = ("pressed", "down", "isdown", "ispressed", "state", "event")
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
@@ -116,7 +116,10 @@ class _Column:
         """0 or 1 for each row, if all of them say off or on; or else up or down."""
         events = [re.fullmatch(_EVENTS, _plain(word)) for word in self.words]
         meanings = [_switch(word) for word in self.words]
-        if of_events and (all(events) or _plain(self.title) not in _STATES):
+        if of_events and any(events) and not all(events):
+            odd = quoted(list(self.words)[events.index(None)])
+            raise WorldletError(f"{self._path.name}: {self.title} is {odd}, and not down or up.")
+        if of_events and (any(events) or _plain(self.title) not in _STATES):
             meanings = [event and int(bool(event[1])) for event in events]  # type: ignore[misc]
         if self.numeric or not self.title or None in meanings:
             return None
@@ -198,7 +201,7 @@ def _rows(path: Path) -> Iterator[Row]:
         try:
             for cells in reader:
                 row, length = [cell.strip() for cell in cells], 0
-                if any(row) and not row[0].startswith(("#", "sep=", "```")):
+                if any(row) and not re.match(_COMMENT, row[0]):
                     yield reader.line_num, row
         except csv.Error as error:
             raise WorldletError(f"{path.name}, line {reader.line_num}: {error}.") from None
@@ -225,10 +228,11 @@ def _actions(
 ) -> tuple[np.ndarray, Sequence[str] | None]:
     """Of the rows in `order`: from actions, from keys and their events, or from 0/1 columns."""
     named = [each for each in columns if each.role == "actions"]
-    for keys, events in itertools.product(named, columns):
-        if _plain(keys.title) == "key" and events is not keys and events.states(True) is not None:
+    keys = min(named, key=lambda each: not _plain(each.title).startswith("key"), default=None)
+    for events in columns:
+        if keys and events is not keys and (down := events.states(True)) is not None:
             keys.used = events.used = True
-            return _spelled(path, *_chords(keys, events.states(True), order), names)
+            return _spelled(path, *_chords(keys, down, order), names)
     if len(named) > 1:
         raise WorldletError(f"{path.name} has two columns that could be the actions.")
     for each in named:
@@ -247,7 +251,7 @@ def _actions(
     return np.stack([*switches.values()], axis=1)[order], ["none"] * (len(titles) == 1) + titles
 
 
-def _chords(keys: _Column, down: Any, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _chords(keys: _Column, down: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """What is held after each event, as an index into the names."""
     words, held, cells = [word.lower() for word in keys.words], set[str](), np.zeros_like(order)
     chords: dict[str, int] = {}

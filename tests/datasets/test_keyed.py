@@ -365,6 +365,18 @@ def test_a_tap_belongs_to_its_step_and_a_moment_without_a_key_is_no_tap(play, tm
     assert found == ["none"] * 3 + ["jump"] + ["none"] * 11 + ["left"] * 6 + ["jump"] + ["left"] * 7
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time,key,event 0,a,down 1,a,upp", "event is 'upp', and not down or up"),
+        ("frame,a,b #REF!,1,0 1,0,1", "frame is '#REF!'"),
+    ],
+)
+def test_a_cell_that_would_shift_the_keys_is_refused(play, tmp_path, text, cause):
+    with pytest.raises(WorldletError, match=cause):
+        keys_from(play, tmp_path, text)
+
+
 @pytest.mark.parametrize("rows", ["0,none 500,left 900,none", "1760000000,left 1760000000.5,none"])
 def test_times_that_mostly_miss_the_video_are_refused(play, tmp_path, rows):
     with pytest.raises(WorldletError, match="Count from its first frame"):
