@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
+from numpy.lib import format as npy
 
 from datasets import h5
 from datasets.cache import CACHE_SUFFIXES, NOMINAL_FPS, limit_index
@@ -76,11 +77,7 @@ class Episode(Source):
             self.add_note("Each row is a stack of frames, and its newest is kept.")
         facts = {key: self._read(key) for key in _SIDE_FACTS if key in self._arrays}
         self.fps_assumed = "fps" not in facts and not options.source_fps
-        if (
-            list(arrays) == ["frames"]
-            and name.endswith(CACHE_SUFFIXES)
-            and frames.shape[3:] == (3,)
-        ):
+        if name.endswith(CACHE_SUFFIXES) and (*arrays, *frames.shape[3:]) == ("frames", 3):
             self.fps = NOMINAL_FPS  # as TinyWorlds writes them
         self.fps = options.source_fps or self._rate(facts.get("fps", self.fps))
         self.seconds = self.count() / self.fps
@@ -205,51 +202,33 @@ def numpy_arrays(path: Path) -> dict[str, Array]:
 def _npy(path: Path, entry: zipfile.ZipInfo | None) -> Array:
     @contextlib.contextmanager
     def opened() -> Iterator[tuple[IO[bytes], Any]]:
-        with _numpy_errors(path), contextlib.ExitStack() as stack:
-            if entry:
-                file = stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(entry))
-            else:
-                file = stack.enter_context(path.open("rb"))
-            formats = np.lib.format
-            old = formats.read_magic(file) == (1, 0)
-            yield (
-                file,
-                (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(file),
-            )
+        place = zipfile.Path(path, entry.filename) if entry else path
+        with _numpy_errors(path), place.open("rb") as file:
+            old = npy.read_magic(file) == (1, 0)
+            yield file, (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
 
-    with opened() as (_, header):
-        shape, fortran, dtype = header
-    size = math.prod(shape) * dtype.itemsize
+    with opened() as (_, (shape, fortran, dtype)):
+        size = math.prod(shape) * dtype.itemsize
     if not dtype.hasobject and size > (entry.file_size if entry else path.stat().st_size):
-        raise WorldletError(
-            f"{path.name} is cut short: it claims an array of {list(shape)}, more than it holds."
-        )
+        raise WorldletError(f"{path.name} is cut short: it claims an array of {list(shape)}.")
 
     def whole() -> np.ndarray:
         if dtype.hasobject:
-            raise WorldletError(
-                f"{path.name} holds pickled objects, which are never loaded. Save plain arrays."
-            )
+            raise WorldletError(f"{path.name} holds pickled objects. Save plain arrays.")
         if size > _MAX_WHOLE:
-            raise WorldletError(
-                f"{path.name} is in Fortran order. Save np.ascontiguousarray(frames)."
-            )
+            raise WorldletError(f"{path.name} is in Fortran order. Use np.ascontiguousarray.")
         with opened() as (file, _):
-            return np.frombuffer(file.read(size), dtype).reshape(
-                shape, order="F" if fortran else "C"
-            )
+            flat = np.frombuffer(file.read(size), dtype)
+            return flat.reshape(shape, order="F" if fortran else "C")
 
     def rows() -> Iterator[np.ndarray]:
-        if fortran:
-            yield from whole()
-            return
         with opened() as (file, _):
             for _ in range(shape[0]):
                 yield np.frombuffer(file.read(size // shape[0]), dtype).reshape(shape[1:])
 
     if dtype.hasobject and entry and entry.filename[:-4] in NAMES["frames"]:
         whole()
-    return Array(shape, dtype, rows, whole)
+    return Array(shape, dtype, (lambda: iter(whole())) if fortran else rows, whole)
 
 
 @contextlib.contextmanager

@@ -57,13 +57,8 @@ def read_keylog(path: Path, source: Source, options: ImportOptions) -> Steps:
         raise WorldletError(f"--layout needs a row for each frame, which {path.name} has not.")
     steps = steps_of(log, len(order), arrays, names)
     steps.at, steps.by_time = at[order], by_time
-    if at.min() > 0:  # no key was held before the first row
-        idle = next((name for name in steps.action_names if name.lower() in IDLE), "none")
-        steps.action_names = tuple(dict.fromkeys([*steps.action_names, idle]))
-        for key in ("at", "actions", "rewards", "ends", "cuts"):
-            if (values := getattr(steps, key)) is not None:
-                first = steps.action_names.index(idle) if key == "actions" else 0
-                setattr(steps, key, np.insert(values, 0, first))
+    if at.min() > 0 and not any(name.lower() in IDLE for name in steps.action_names):
+        steps.action_names += ("none",)
     return steps
 
 

@@ -160,16 +160,10 @@ class Framer:
 
 
 def _roles(given: Any) -> tuple[tuple[str, str], ...] | None:
-    items = (
-        given.items()
-        if isinstance(given, Mapping)
-        else [given]
-        if isinstance(given, str)
-        else given
-    )
     try:
-        pairs: Any = (item.split("=", 1) if isinstance(item, str) else item for item in items or ())
-        roles = dict(pairs)
+        items: Any = [given] if isinstance(given, str) else given or ()
+        pairs: Any = (item.split("=", 1) if isinstance(item, str) else item for item in items)
+        roles = dict(given if isinstance(given, Mapping) else pairs)
         if roles.keys() <= NAMES.keys():
             return tuple(sorted(roles.items())) or None
     except (TypeError, ValueError):

@@ -22,7 +22,7 @@ from datasets.importing.options import DEFAULT_SIZE, MAX_FPS, Framer, ImportOpti
 from datasets.importing.pictures import Picture, Source
 from datasets.importing.pixels import DARK
 from datasets.importing.sources import Stored
-from datasets.importing.steps import Kept, Steps, join_steps
+from datasets.importing.steps import Steps, join_steps
 from utils.errors import WorldletError
 from utils.progress import Report, silent
 
@@ -127,7 +127,7 @@ class _Pass:
                     frame = with_flickering([frame, *map(framed, following)], self._plan.flicker)
                 elif len(following) == WINDOW - 1 and done % (4 if done < 32 else 64) == 0:
                     copied.periods.append(period_of([frame, *map(framed, following)]))
-                self._lit = self._lit or frame.max() > DARK
+                self._lit = self._lit or frame.max() > (DARK if source.framed else 4)
             cache.add(frame)
             if self._guessing:
                 self._finder.add(plain)
@@ -179,12 +179,9 @@ class _Pass:
         return Framer(size, box, self._shape, options.fit)
 
     def _describe(self, facts: Facts, sources: Sequence[Source], copies: list[_Copied]) -> None:
-        kept: list[Kept] = []
-        guessed, cuts, start = (
-            np.array(self._finder.cuts() if self._guessing else [], int),
-            set(),
-            0,
-        )
+        kept: list[Steps] = []
+        guessed = np.array(self._finder.cuts() if self._guessing else [], int)
+        cuts, start = set(), 0
         for source, copy in zip(sources, copies, strict=False):
             steps, stop = source.steps or Steps(), start + len(copy.numbers)
             kept.append(part := steps.of_frames(np.asarray(copy.numbers), np.asarray(copy.times)))
@@ -197,15 +194,9 @@ class _Pass:
         first, notes = sources[0], [*(source.note for source in sources), *self._notes]
         if isinstance(first, Stored) and first.footage.facts.fingerprint:
             facts.game = first.footage.facts.game
-        elif first.fps_assumed or (
-            isinstance(first, Stored)
-            and not first.footage.states_fps
-            and not self._options.source_fps
-        ):
-            notes.insert(
-                0,
-                f"No frame rate is stated, so {first.fps:g} fps is assumed. --source-fps sets it.",
-            )
+        elif first.fps_assumed or (isinstance(first, Stored) and first.fps_nominal):
+            assumed = f"{first.fps:g} fps is assumed"
+            notes.insert(0, f"No frame rate is stated, so {assumed}. --source-fps sets it.")
         if self._plan.fps:
             notes.append(f"The rate is uneven, so it is resampled to {facts.fps:.4g} fps.")
         if self._plan.flicker:

@@ -33,6 +33,7 @@ class Stored(Source):
     def __init__(self, footage: Footage, options: ImportOptions) -> None:
         facts, self.footage, self.name = footage.facts, footage, footage.name
         self.fps = options.source_fps or footage.fps
+        self.fps_nominal = not (options.source_fps or footage.states_fps)
         self.seconds, self.pixels = len(footage) / self.fps, footage.shape[1] * footage.shape[2]
         if facts.fingerprint:  # what a cache of ours knows is better than what its frames show
             known = {key: getattr(facts, key) for key in ("actions", "rewards", "ends")}

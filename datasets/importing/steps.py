@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -44,12 +44,12 @@ class Steps:
     ends: np.ndarray | None = None
     cuts: np.ndarray | None = None  # the next frame begins a shot. None: they are to be found
 
-    def of_frames(self, numbers: np.ndarray, times: np.ndarray) -> "Kept":
+    def of_frames(self, numbers: np.ndarray, times: np.ndarray) -> "Steps":
         """A row for each frame that is kept. Rewards in between add up; ends and taps are kept."""
         places = times if self.by_time else numbers
         slack = 0.002 if self.by_time else 0.5  # times are often rounded to a millisecond
         after = 2.0 * places[-1] - places[-2] if len(places) > 1 else np.inf
-        kept: dict[str, np.ndarray] = {
+        kept: dict[str, Any] = {
             key: np.empty(len(places), kind)
             for key, kind in _KINDS.items()
             if getattr(self, key) is not None
@@ -65,13 +65,14 @@ class Steps:
                 else:
                     running = np.r_[0, values[rows[0] : rows[-1]].cumsum(dtype=float)]
                     out[block] = np.diff(running[rows - rows[0]])
-        return Kept(self.action_names, **kept)
+        return Steps(len(places), action_names=self.action_names, **kept)
 
     def _actions(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Between each two of these rows: the first's action, or one that comes and goes."""
-        held, between = actions[rows.clip(0)], np.arange(rows[0] + 1, rows[-1])
-        step, keys = np.searchsorted(rows, between, "right") - 1, actions[between]
         idle = next((n for n, name in enumerate(self.action_names) if name.lower() in IDLE), -1)
+        held = np.where(rows < 0, idle, actions[rows].astype(int))  # no key before the first row
+        between = np.arange(rows[0] + 1, rows[-1])
+        step, keys = np.searchsorted(rows, between, "right") - 1, actions[between]
         tapped = (keys != held[step]) & (keys != held[step + 1]) & (keys != idle)
         held[step[tapped]] = keys[tapped]
         return held[:-1]
@@ -80,14 +81,6 @@ class Steps:
         if self.at is None:
             return np.ceil(places.clip(0, self.count)).astype(int)
         return np.searchsorted(self.at, places)
-
-
-class Kept(NamedTuple):
-    action_names: tuple[str, ...]
-    actions: np.ndarray | None = None
-    rewards: np.ndarray | None = None
-    ends: np.ndarray | None = None
-    cuts: np.ndarray | None = None
 
 
 def steps_of(
@@ -189,7 +182,7 @@ def _checked(
     return indices.astype(np.uint8), split_names(names)
 
 
-def join_steps(facts: Facts, parts: Sequence[Kept]) -> None:
+def join_steps(facts: Facts, parts: Sequence[Steps]) -> None:
     """Writes them into `facts`. The last frame's row leads nowhere."""
     for key in ("actions", "rewards", "ends"):
         arrays = [getattr(part, key) for part in parts]

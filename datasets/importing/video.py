@@ -15,7 +15,7 @@ from av.video.reformatter import VideoReformatter
 
 from datasets.h5 import check_frame_size
 from datasets.importing.hdr import HLG, PQ, to_ordinary
-from datasets.importing.pictures import Picture, Source, over_black
+from datasets.importing.pictures import Picture, Source, head_of, over_black
 from utils.errors import WorldletError, cause
 
 _ENDINGS = (
@@ -94,13 +94,9 @@ class Video(Source):
     def samples(self) -> Iterator[Picture]:
         frames = (self.seconds or 0) * self.fps
         with self._open() as (container, stream), contextlib.suppress(av.FFmpegError, EOFError):
-            if frames <= _SAMPLED_IN_ORDER:
-                places, length, gap = (
-                    [0.0],
-                    _SAMPLED_IN_ORDER,
-                    max(1, round(frames / 32) if frames else 10),
-                )
-            else:
+            places, length = [0.0], _SAMPLED_IN_ORDER
+            gap = max(1, round(frames / 32)) if frames else 10
+            if frames > _SAMPLED_IN_ORDER:
                 places, length, gap = [frames / self._own_fps * n / 10 for n in range(10)], 17, 8
             for place in places:
                 if place:
@@ -121,7 +117,7 @@ class Video(Source):
                 file = stack.enter_context(self.path.open("rb"))
                 container = av.open(file, "r", container_options=options, **_ANY_TAGS)
             except (av.FFmpegError, OSError) as error:
-                raise WorldletError(f"{self.name} {_why_unreadable(self.path, error)}.") from error
+                raise WorldletError(f"{self.name} {_why_unreadable(self.path)}.") from error
             stack.callback(container.close)
             streams = _moving_streams(container)
             if not streams:
@@ -266,13 +262,8 @@ def _is_unfinished_gif(path: Path) -> bool:
     return is_gif and b"\0;" not in tail and not tail.endswith(b"\0")
 
 
-def _why_unreadable(path: Path, error: Exception) -> str:
-    try:
-        with path.open("rb") as file:
-            head = file.read(512)
-    except OSError:
-        return f"cannot be read: {cause(error)}"
-    if head[4:8] == b"ftyp":
+def _why_unreadable(path: Path) -> str:
+    if (head := head_of(path))[4:8] == b"ftyp":
         return "is cut short or damaged: its index is missing"
     if re.search(rb"#EXTM3U|ffconcat|<MPD|\[playlist\]", head):
         return "is a playlist, not a video"
