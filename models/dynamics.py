@@ -34,13 +34,14 @@ CODES = 3**CODE_DIGITS
 CONDITION = 64
 OCTAVES = 4  # of the waves that tell a token where it is
 HEADS, HEAD_SIZE = 6, 14  # of the attention pooling
+STRIP = 16  # features that are pooled along each row, and as many along each column
 CHANGE = [2, 4 * PATCH**2]  # what a token says of the next frame: its flow, and its patch's paint
 # A smaller flow, in pixels, or paint is exactly none. So what stands still stays sharp for ever.
 DEAD_FLOW, DEAD_PAINT = 0.1, 0.1
 
 # The loss is in nats, and these weigh its terms against the rate of the codes.
-PIXEL_NATS = 20  # for a pixel that is as wrong as can be
-WEIGHTS = {"frame": 1, "guess": 0.5, "contrast": 0.3, "idle": 0.2}  # times that
+PIXEL_NATS = 20  # for a pixel that is as wrong as can be; WEIGHTS are times that
+WEIGHTS = {"frame": 1, "guess": 0.5, "contrast": 0.3, "colour": 0.5, "hue": 4, "idle": 0.2}
 PRIOR_WEIGHT = 0.5
 OUTCOME_WEIGHT = 60
 SHARPNESS = 3  # of the softmax through which the rate reaches the posterior
@@ -241,10 +242,14 @@ def loss(prediction: Prediction, truth: Truth, beta: Tensor) -> dict[str, Tensor
         prediction.paint_NHWC.clamp(-DEAD_PAINT, DEAD_PAINT),
         prediction.flow_N2HW.clamp(-DEAD_FLOW, DEAD_FLOW),
     )
+    # A sprite that is a pixel off hardly changes a patch's mean, and a tint that spreads does.
+    colours = PATCH * F.avg_pool2d(prediction.frame_N3HW - true, PATCH)
     errors = {
         "frame": squared_error(prediction.frame_N3HW, true),
         "guess": squared_error(prediction.guess_N3HW, true),
         "contrast": squared_error(contrast(prediction.frame_N3HW), contrast(true)),
+        "colour": squared_error(colours, 0 * colours),
+        "hue": squared_error(colours, colours.mean(dim=1, keepdim=True).expand_as(colours)),
         "idle": torch.stack([each.square().sum(dim=(1, 2, 3)) for each in hidden]).sum(dim=0) / 12,
     }
     terms = {name: PIXEL_NATS * WEIGHTS[name] * error for name, error in errors.items()}
@@ -281,6 +286,7 @@ class UNet(nn.Module):
     def __init__(self, fine: int, coarse: int, blocks: int) -> None:
         super().__init__()
         self.tokens_in, self.to_cells = Blocks(fine, 2 * blocks), Down(fine, coarse)
+        self.strips = StripPooling(fine)
         self.cells_in, self.to_bottom = Blocks(coarse, blocks), Down(coarse, coarse)
         self.bottom, self.overview = Blocks(coarse, 2 * blocks), Overview(fine, coarse)
         self.from_bottom, self.cells_out = Up(coarse, coarse), Blocks(coarse, blocks)
@@ -289,12 +295,31 @@ class UNet(nn.Module):
     def forward(
         self, x_NHWC: Tensor, places_NHW2: Tensor, condition_NC: Tensor
     ) -> tuple[Tensor, ...]:
-        tokens = self.tokens_in(x_NHWC, condition_NC)
+        tokens = self.strips(self.tokens_in(x_NHWC, condition_NC))
         cells = self.cells_in(self.to_cells(tokens), condition_NC)
         bottom = self.bottom(self.to_bottom(cells), condition_NC)
         condition = condition_NC + self.overview(tokens, places_NHW2, bottom, condition_NC)
         cells = self.cells_out(self.from_bottom(bottom, cells), condition)
         return self.tokens_out(self.from_cells(cells, tokens), condition), cells, condition
+
+
+class StripPooling(nn.Module):
+    """Tells each token what lies in its row and its column, and by running sums what lies above it
+    and to its left. So a paddle knows whether the ball is level with it, however far away.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.read = nn.Linear(width, 2 * STRIP)
+        self.rows, self.columns = nn.Linear(2 * STRIP, width), nn.Linear(2 * STRIP, width)
+
+    def forward(self, x_NHWC: Tensor) -> Tensor:
+        parts = self.read(norm(x_NHWC)).chunk(2, dim=3)
+        for part, write, axis in zip(parts, (self.rows, self.columns), (1, 2), strict=True):
+            strips = part.amax(dim=3 - axis, keepdim=True)
+            strips = strips - strips.mean(dim=axis, keepdim=True)
+            x_NHWC = x_NHWC + write(torch.cat([strips, strips.cumsum(dim=axis) / 2], dim=3))
+        return x_NHWC
 
 
 class Overview(nn.Module):

@@ -25,7 +25,7 @@ CROP, CROPS = 32, 3  # the side of a crop for the dynamics, and how many take th
 POOL_BATCHES = 8  # the pool's size
 LIFETIMES = (1.2, 50)  # the mean steps of its shortest-lived dream, and of its longest
 STRAYED = 4  # a dream that is this many times as wrong as usual starts anew
-OUTCOME_SHARE, MOST_BOOST = 0.1, 30  # of the starts are at a reward, and as many at an end
+OUTCOME_SHARE, MOST_BOOST = 0.3, 60  # of the starts are at a reward, and as many at an end
 PRIORITIES = (0.3, 10)  # how much less, and more, a step is started at for its last loss
 # A ramp has the shares of the training at which it begins and ends, and its values there.
 CROP_RAMP = (0.2, 0.6), (1, 0)  # the share of the steps that train on crops
