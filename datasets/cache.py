@@ -165,7 +165,7 @@ def grow_cache(path: Path, facts: Facts) -> Iterator[Callable[[Sequence[np.ndarr
     """
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        raw = _PatientFile(path, "w+")
+        raw = _PatientFile(path, "w+" if path.is_file() and not path.stat().st_size else "x+")
     writer = CacheWriter(h5py.File(raw, "w"), raw, facts)
     try:
         with writing(path), raw, writer.file:

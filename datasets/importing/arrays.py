@@ -145,7 +145,8 @@ class Episode(Source):
         return key
 
     def _take_steps(self, facts: dict[str, np.ndarray], one_of_many: bool, rlds: bool) -> None:
-        keys = {role: self._find(role, list(self._arrays)) for role in NAMES if role != "frames"}
+        listed = [key for key, array in self._arrays.items() if array.shape or key != "episode"]
+        keys = {role: self._find(role, listed) for role in NAMES if role != "frames"}
         arrays = {role: self._read(key) for role, key in keys.items() if key}
         layout, names, count = self._options.layout, self._options.action_names, self.count()
         if not names and "action_names" in facts:

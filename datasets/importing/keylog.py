@@ -45,7 +45,8 @@ def read_keylog(path: Path, source: Source, options: ImportOptions) -> Steps:
     arrays = {each.role: np.asarray(each.values) for each in reversed(columns) if each.numeric}
     times, frames = arrays.pop("time", None), arrays.pop("frame", None)
     at, by_time = (times, True) if frames is None else (frames, False)
-    changes = None if at is None or "episodes" in arrays else _changes(path, source, at, by_time)
+    episodic = "episodes" in arrays and source.count() - len(columns[0].values) in (0, 1)
+    changes = None if at is None or episodic else _changes(path, source, at, by_time)
     order = np.arange(len(columns[0].values)) if changes is None else changes
     arrays = {key: each[order] for key, each in arrays.items()}
     arrays["actions"], names = _actions(path, columns, order, options.action_names)

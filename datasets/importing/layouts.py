@@ -36,8 +36,10 @@ def tell_layout(
     if actions is not None and actions.dtype.kind in "biuf":
         ones = (actions.reshape(len(actions), -1) != 0).sum(axis=1)
         blank = ones == 0 if actions.size > len(actions) else actions.ravel() == -1
-        lone = blank[0] and not (blank[1:] & blank[:-1]).any() and ones.max() == 1
-        if (lone and actions.size > len(actions)) or (blank[0] and blank.sum() == 1):
+        # Keys that nobody presses are blank too, but often, and for many rows on end.
+        lone = blank.mean() < 0.1 and not (blank[1:] & blank[:-1]).any()
+        one_hot = actions.size > len(actions) and ones.max() == 1
+        if blank[0] and (blank.sum() == 1 or (lone and one_hot)):
             arrays.setdefault("firsts", blank)
             return "dreamer"
     if "firsts" in arrays or "lasts" in arrays:

@@ -109,7 +109,7 @@ def _arrays(observation: Any) -> list[np.ndarray]:
     if isinstance(observation, Mapping):
         observation = tuple(observation.values())
     if not isinstance(observation, tuple):
-        return [np.asarray(observation)]
+        return [np.array(observation)]  # a copy: some environments draw into one buffer
     leaves = [array for part in observation for array in _arrays(part)]
     return sorted(leaves, key=lambda array: 3 not in array.shape)
 

@@ -83,17 +83,23 @@ def test_a_file_that_does_not_tell_is_refused_until_its_layout_is_named(cli, tmp
     assert_true_steps(import_footage(tmp_path / "b.h5", tmp_path / "c.h5"), STEPS + 1)
 
 
-def test_keys_that_begin_unpressed_are_not_shifted(tmp_path):
-    keys = np.eye(3)[[0, 0, 1, 2, 0, 0, 1, 1, 2, 2, 1, 0, 0]][:, 1:]
+@pytest.mark.parametrize("pattern", [[0, 0, 1, 2, 1, 1, 2, 2], [0, 1, 2]])
+def test_keys_that_begin_unpressed_are_not_shifted(tmp_path, pattern):
+    played = np.resize(pattern, STEPS + 1)
+    keys = np.eye(3)[played][:, 1:]
     footage = imported(tmp_path, {"frames": episode(0)[0], "actions": keys}, action_names="a,b")
-    assert [footage.action_names[n] for n in footage.actions[:4]] == ["none", "none", "a", "b"]
+    assert footage.action_names == ("none", "a", "b") and np.array_equal(
+        footage.actions, played[:-1]
+    )
 
 
 def test_an_episodes_end_stays_on_its_real_last_action(tmp_path):
     (folder := tmp_path / "play").mkdir()
     for number, (frames, actions, rewards) in enumerate(map(episode, range(EPISODES))):
         ends = np.arange(STEPS) == STEPS - 1
-        np.savez(folder / f"{number}.npz", obs=frames, act=actions, rew=rewards, end=ends)
+        np.savez(
+            folder / f"{number}.npz", episode=number, obs=frames, act=actions, rew=rewards, end=ends
+        )
     footage = import_footage(folder, tmp_path / "a.h5")
     assert footage.cuts == [STEPS, 2 * STEPS, 3 * STEPS] and footage.rewards.sum() == 9
     assert footage.actions[footage.ends].tolist() == [2] * 3 and footage.rewards[footage.ends].all()

@@ -96,6 +96,8 @@ def test_a_full_disk_keeps_what_was_saved(tmp_path, full_disk):
         for stop in range(15, 150, 15):
             facts.actions = np.arange(stop - 1) % 2
             append(frames[stop - 15 : stop])
+    with pytest.raises(WorldletError, match="exists"), grow_cache(tmp_path / "a.h5", facts):
+        pass
     footage = open_footage(tmp_path / "a.h5")
     assert np.array_equal(footage[:], frames[:60]) and footage.actions.tolist() == [0, 1] * 29 + [0]
 
