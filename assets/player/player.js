@@ -115,7 +115,8 @@ export function createPlayer(root) {
       return button;
     });
     find(".pad").replaceChildren(...buttons);
-    const named = game.keys.filter(([, keys]) => keys.length);
+    // That W and D together are w-d goes without saying.
+    const named = game.keys.filter(([action, keys]) => keys.length === 1 || (keys.length && action !== keys.join("-")));
     find("#play-legend").replaceChildren(
       ...named.flatMap(([action, keys]) => [make("dt", keys.map(sign).join(" + ")), make("dd", action)]),
     );

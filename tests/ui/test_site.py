@@ -132,6 +132,7 @@ def test_a_world_of_wasd_is_played_with_those_keys_and_has_them_as_a_cross(cli, 
         for key in keys.split():
             page.keyboard.up(key)
         expect(played).to_have_text("· none")
+    expect(page.locator("#play-legend dd")).to_have_text([*"wasdj", "ctrl-a"])
     w, a, s, d = (page.locator(f".pad [data-key={key}]").bounding_box() for key in "wasd")
     assert a["x"] < s["x"] == w["x"] < d["x"] and w["y"] < a["y"] == s["y"] == d["y"]
     page.hover(".pad [data-key=s]")
