@@ -11,7 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.actions import Action, KeyReader, action_indices, assign_keys, nearest_code
+from models.actions import (
+    Action,
+    KeyReader,
+    action_indices,
+    assign_keys,
+    nearest_code,
+    one_action_each,
+)
 from models.config import Source, WorldConfig, check_temperature
 from models.dynamics import CELL, CODES, Dynamics, Prediction, State, by_pixel, painting, step
 from models.motion import measure_motion
@@ -98,13 +105,9 @@ class Dream:
         """The next frame, uint8 [H, W, 3], or [N, H, W, 3] for a batch."""
         config, device = self.world.config, self.world.device
         temperature = config.temperature if temperature is None else check_temperature(temperature)
-        indices = action_indices(action, config.actions)
-        if indices.shape not in ((), (len(self),)):
-            raise WorldletError(f"Give one action, or one for each of {len(self)} dreams.")
+        action_N = one_action_each(action, config.actions, len(self), device)
         with autocast(device):
-            pixels = self._advance(
-                torch.from_numpy(indices).to(device).expand(len(self)), temperature
-            )
+            pixels = self._advance(action_N, temperature)
         frames = to_bytes(pixels).cpu().numpy()
         return frames if self._batched else frames[0]
 

@@ -156,10 +156,8 @@ class Episode(Source):
             arrays["firsts"] = cuts if cuts.shape == (count,) else np.isin(range(count), cuts)
         if not layout:
             whole = {key: array for key, array in arrays.items() if array.shape[:1] == (count,)}
-            layout, arrays = (
-                tell_layout(self.name, whole, self._frames.rows(), rlds),
-                arrays | whole,
-            )
+            layout = tell_layout(self.name, whole, self._frames.rows(), rlds)
+            arrays |= whole  # it may have found the firsts
             if layout != PLAIN:
                 self.add_note(f"Read as --layout {layout}: {LAYOUTS[layout].about}.")
         arrays |= {"lasts": np.zeros(count)} if one_of_many and "lasts" not in arrays else {}
