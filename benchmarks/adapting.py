@@ -10,8 +10,7 @@ from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
 from models import World
 from models.storage import GENERAL_START
-from ui.make.adapt import Adaptation
-from ui.make.training import train_apart
+from workflows.adapt import Adaptation
 from workflows.record import record
 
 SECONDS, FPS = 60, 15
@@ -28,7 +27,7 @@ def recording(game: str, options: Options, seed: int = 0, length: int = LENGTHS[
 
 def adapt(footage: Footage, start: World, out: Path, seconds: float) -> dict[str, Any]:
     """As Your game does on a CPU."""
-    return Adaptation(footage, start, out, seconds=seconds).finish(lambda t, _: train_apart(t))
+    return Adaptation(footage, start, out, seconds=seconds).run_apart()
 
 
 def rows(start: World, options: Options) -> Iterator[Row]:

@@ -58,14 +58,33 @@ def moving_gain(scores: Scores) -> tuple[int, float]:
     return moving["step"], moving["psnr"] - moving["baseline"]
 
 
-def is_worse(scores: Scores, than: Scores) -> bool:
-    """In its grade, in its reconstruction or on what moves. Both are of the same windows."""
+def headline(scores: Scores) -> dict[str, float]:
+    """In dB. The prediction is that of step 4, or of step 1 if the footage has no room for more."""
+    found = [each for each in scores["prediction"] if each["step"] <= 4][-1]
+    return {
+        "psnr": scores["reconstruction"]["psnr"],
+        "baseline_psnr": scores["reconstruction"]["thumbnail"],
+        "step": found["step"],
+        "step_psnr": found["psnr"],
+        "step_baseline_psnr": found["copy_last"],
+        "moving_gain": moving_gain(scores)[1],
+    }
 
-    def figures(each: Scores) -> tuple[float, ...]:
-        grade = _GRADES.index(each["verdict"]["grade"])
-        return grade, each["reconstruction"]["psnr"], moving_gain(each)[1]
 
-    return any(one < other for one, other in zip(figures(scores), figures(than), strict=True))
+def worse_in(scores: Scores, than: Scores) -> list[str]:
+    """Each way in which a world is worse than another, on the same windows."""
+    (one, other), grades = (
+        map(headline, (scores, than)),
+        [s["verdict"]["grade"] for s in (scores, than)],
+    )
+    names = {"psnr": "reconstruction", "step_psnr": "prediction", "moving_gain": "what moves"}
+    found = [
+        f"{name} ({one[key]:.1f} dB against {other[key]:.1f})"
+        for key, name in names.items()
+        if one[key] < other[key]
+    ]
+    fell = _GRADES.index(grades[0]) < _GRADES.index(grades[1])
+    return found + [f"its verdict ({grades[0]} against {grades[1]})"] * fell
 
 
 def _late_faults(scores: Scores) -> list[str]:

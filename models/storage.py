@@ -2,6 +2,7 @@
 neither can run code.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -32,7 +33,8 @@ from utils.names import BUILT_IN_PREFIX, ambiguous
 
 CONFIG, WEIGHTS, CARD, SCORES = "config.json", "model.safetensors", "README.md", "scores.json"
 PICTURES = ("losses.svg", "reconstruction.png", "rollout.gif")  # a run leaves these beside the card
-SIZE_LIMITS = {CONFIG: 2**20, WEIGHTS: 200 * 2**20}
+WORLD_FILES = (CONFIG, WEIGHTS, CARD, SCORES, *PICTURES)
+SIZE_LIMITS = dict.fromkeys(WORLD_FILES, 2**24) | {CONFIG: 2**20, WEIGHTS: 200 * 2**20}
 Model = TypeVar("Model", bound=torch.nn.Module)
 _FORMATS: dict[int, tuple[type[WorldConfig], type[World]]] = {
     1: (Format1Config, Format1World),
@@ -139,6 +141,15 @@ def read_world(place: Path) -> World:
     return kind(config, networks)
 
 
+def read_files(place: Path) -> dict[str, bytes]:
+    """Those of WORLD_FILES that a folder or a zip has, and can give."""
+    files = {}
+    for name in WORLD_FILES:
+        with contextlib.suppress(WorldletError):
+            files[name] = _read(place, name)
+    return files
+
+
 class _NoRandomStart(TorchFunctionMode):
     """Drawing weights on the meta device imports sympy, which takes half a second."""
 
@@ -225,6 +236,12 @@ def _holds_world(path: Path) -> bool:
     if any(os.path.exists(path / name) for name in (CONFIG, WEIGHTS)):
         return True
     return os.path.exists(path) and is_tinyworlds(path)
+
+
+def is_world_zip(path: Path) -> bool:
+    with contextlib.suppress(WorldletError):
+        return path.is_file() and is_world_config(_read(path, CONFIG))
+    return False
 
 
 def is_world_config(data: bytes) -> bool:

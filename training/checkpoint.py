@@ -56,14 +56,20 @@ def load_checkpoint(
 ) -> Progress:
     tensors, progress = _read(data, path)
     parts = {tuple(name.split("/")): value for name, value in tensors.items()}
-    for module, prefix in ((model, "model"), (own_state, f"rank{rank}")):
-        module.load_state_dict({key[1]: value for key, value in parts.items() if key[0] == prefix})
+    weights, own = (
+        {key[1]: value for key, value in parts.items() if key[0] == prefix}
+        for prefix in ("model", f"rank{rank}")
+    )
+    model.load_state_dict(weights)
+    # Another kind of device has a pool of another size, whose dreams then begin anew.
+    if all(own[name].shape == value.shape for name, value in own_state.state_dict().items()):
+        own_state.load_state_dict(own)
     for number, optimizer in enumerate(optimizers):
-        weights = optimizer.param_groups[0]["params"]
+        parameters = optimizer.param_groups[0]["params"]
         state: dict[int, dict[str, Tensor]] = {}
         for key, value in parts.items():
             if key[0] == str(number):
-                like = weights[int(key[1])]
+                like = parameters[int(key[1])]
                 # The fused optimiser needs its state laid out in memory as the weight is.
                 laid_out = (
                     torch.empty_like(like).copy_(value) if value.shape == like.shape else value

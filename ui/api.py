@@ -10,15 +10,15 @@ from gradio import FileData
 
 from datasets import catalog
 from models.storage import GENERAL_WORLD
-from ui import gpu
-from ui.calls import Choice, run_reconstruct, run_rollout, short_name
+from ui import gpu, kept
+from ui.calls import Choice, run_reconstruct, run_rollout
 from ui.files import result_path, uploaded_path
-from ui.make.making import Making, Order
-from ui.make.workshop import my_workshop
+from ui.make.making import Order, begin
 from ui.progress import progress_report
 from ui.uploads import open_upload
 from ui.worlds import default_world, describe_all, find_world
 from utils.errors import WorldletError
+from utils.names import short_name
 from utils.progress import between
 from workflows.reconstruct import tokenize as write_tokens
 
@@ -82,7 +82,9 @@ def tokenize(video: FileData, world: str = "") -> FileData:
     report = progress_report()
     footage = open_upload(uploaded_path(video), between(report, 0, 0.4))
     run = functools.partial(gpu.run_anywhere, report=between(report, 0.4, 1))
-    write_tokens(chosen, footage, file := result_path(f"{short_name(footage)}-tokens.npz"), run)
+    write_tokens(
+        chosen, footage, file := result_path(f"{short_name(footage.name)}-tokens.npz"), run
+    )
     return _served(file)
 
 
@@ -91,10 +93,10 @@ def create_world(video: FileData, seconds: int = 30) -> tuple[FileData, Summary]
     private `world` name that the other endpoints take for an hour.
     """
     uploaded_path(video)
-    making = Making(my_workshop(), Order(seconds, video=video), progress_report())
+    making = begin(Order(seconds, video=video), report=progress_report())
     making.prepare()
-    made = making.train()
-    return _served(made.zip()), made.summary
+    summary = making.train()
+    return _served(kept.zipped(making.name)), summary
 
 
 def add_endpoints() -> None:

@@ -1,7 +1,6 @@
 """From a visitor's unchecked values to a result. The page and the API both come through here."""
 
 import functools
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from ui.files import result_path, uploaded_path
 from ui.uploads import open_upload
 from ui.worlds import default_world, find_world
 from utils.errors import WorldletError
+from utils.names import short_name
 from utils.progress import Report, between
 from workflows import reconstruct, rollout
 from workflows.choices import check_format
@@ -71,7 +71,7 @@ def run_reconstruct(
     footage = choice.open_footage(between(report, 0.05, 0.8), few_clips=True)
     run = functools.partial(_run, device, between(report, 0.8, 1))
     result = reconstruct.reconstruct(world, footage, num_frames=count, fps=fps, seed=seed, run=run)
-    result.save(file := result_path(f"{short_name(footage)}-reconstruction.{suffix}"))
+    result.save(file := result_path(f"{short_name(footage.name)}-reconstruction.{suffix}"))
     return result, file
 
 
@@ -94,13 +94,8 @@ def run_rollout(
     plan = rollout.Rollout(world, footage, num_frames=count, fps=fps, actions=actions, seed=seed)
     run = functools.partial(_run, device, between(report, 0.3, 0.85))
     frames, compared = plan.dream_whole(run, explain=explain)
-    file = result_path(f"{short_name(footage)}-rollout.{suffix}")
+    file = result_path(f"{short_name(footage.name)}-rollout.{suffix}")
     return Dreamt(plan, frames, compared, plan.save(file, frames, between(report, 0.85, 1)), file)
-
-
-def short_name(footage: Footage) -> str:
-    """For the name of a download."""
-    return re.sub(r"[^\w-]+", "-", Path(footage.name).stem)[:40].strip("-") or "video"
 
 
 def _run(device: Device, report: Report, world: World, job: Job) -> Done:

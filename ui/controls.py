@@ -8,7 +8,7 @@ from typing import Any
 
 import gradio as gr
 
-from datasets.catalog import BUILT_IN, Game
+from datasets.catalog import BUILT_IN, Game, find_game
 from evaluation.heldout import knows_game
 from models.storage import TINYWORLDS_SONIC
 from ui import gpu, markup, offers, worlds
@@ -16,12 +16,14 @@ from ui.calls import UPLOAD, Choice, Device
 from ui.files import keep_while_running, kept_minutes, max_upload_mb
 from ui.progress import progress_report
 from ui.uploads import MAX_MINUTES
-from utils.errors import WorldletError, quoted, whole_number
-from utils.progress import silent
+from utils.errors import WorldletError, whole_number
+from utils.progress import Report, silent
 from workflows.choices import MAX_FPS, MAX_SEED
+from workflows.rollout import MAX_STEPS
 
 _ORIGINS = {"hub": " (from the Hub)"}
 _LINK = "link"
+_RANGES = {"frames": (1, MAX_STEPS), "fps": (1, MAX_FPS), "seed": (0, MAX_SEED)}
 FIRST_GAME = next(iter(BUILT_IN.values()))
 # Values come unchecked, so that the page's refusals are worded as the API's are.
 EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private"}
@@ -42,6 +44,13 @@ def world_choices(mine: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]
     return [("The game's own", ""), *mine, *public]
 
 
+def remember(name: str, boxes: Mapping[str, Any], on: Callable[..., Any]) -> Any:
+    """Tells page.js the values of a tab's controls."""
+    names = ", ".join(boxes)
+    script = f"({names}) => worldlet.note('{name}', {{ {names} }})"
+    return on(None, list(boxes.values()), js=script, **EVENT)
+
+
 def settings_line(*settings: str) -> str:
     """Heads a result. page.js shows the warning once the controls say something else."""
     return (
@@ -55,7 +64,6 @@ class Controls:
 
     def __init__(self, name: str, show: Show, *, frames: int, paced: bool) -> None:
         self.name, self._show, self._paced = name, show, paced
-        self._first = Choice(FIRST_GAME.name, frames, FIRST_GAME.fps)
         self.more: dict[str, Any] = {}  # the tab's own inputs, by their names in the address
         games = [(game_label(game), game.name) for game in worlds.offered_games().values()]
         self.game = gr.Dropdown(
@@ -65,12 +73,14 @@ class Controls:
             filterable=False,
             elem_id=f"{name}-game",
         )
-        offer = gpu.off_main_thread(lambda: offers.offer(self._first, paced=paced))
-        self.frames = gr.Slider(
-            1, offer.most, frames, step=1, label="Frames", elem_id=f"{name}-frames"
+        offer = gpu.off_main_thread(
+            lambda: offers.offer(Choice(FIRST_GAME.name, frames), paced=paced)
         )
+        self._offer = gr.JSON(offer, visible=False)
+        most, rates = offer["rates"][0]["most"], [(r["label"], r["fps"]) for r in offer["rates"]]
+        self.frames = gr.Slider(1, most, frames, step=1, label="Frames", elem_id=f"{name}-frames")
         self.fps = gr.Radio(
-            offer.rates, value=offer.fps, label="Frames per second", elem_id=f"{name}-fps"
+            rates, value=offer["usual"], label="Frames per second", elem_id=f"{name}-fps"
         )
 
     def add_rest(self) -> None:
@@ -103,114 +113,116 @@ class Controls:
             )
 
     @property
-    def inputs(self) -> list[Any]:
-        """In the order of `Choice`, and then the tab's own."""
-        shared = [self.game, self.frames, self.fps, self.seed, self.world, self.upload]
-        return [*shared, *self.more.values()]
+    def boxes(self) -> dict[str, Any]:
+        """Those of `Choice`, and then the tab's own."""
+        return {name: getattr(self, name) for name in Choice._fields} | self.more
 
     @functools.cached_property
     def opening(self) -> Sequence[Any]:
         """The result of the first settings. It costs no quota, and its file is never deleted."""
-        more = (box.value for box in self.more.values())
-        results = gpu.off_main_thread(self._show, self._first, gpu.run_on_cpu, silent, *more)
+        values = [box.value for box in self.boxes.values()]
+        results = gpu.off_main_thread(self._results_of, values, gpu.run_on_cpu, silent)
         return [str(keep_while_running(r)) if isinstance(r, Path) else r for r in results]
 
     def connect(self, tab: gr.Tab, outputs: Sequence[Any], *submits: Any) -> None:
         """Only Run calls the GPU. After a mistake, the last result stays."""
-        self._results, self._first_values = outputs, [box.value for box in self.inputs]
-        self._shown = gr.Textbox(
-            json.dumps(self._first_values) * bool(outputs[0].value), visible=False
-        )
-        self._outputs = [self.message, self.adapt, self._shown, *outputs]
-        presses = [self.run.click, *submits]
-        gr.on(presses, None, js=f"() => worldlet.reveal('{self.name}-view')", **EVENT)
-        run = gr.on(
-            presses, self._on_run, self.inputs, self._outputs, show_progress_on=outputs[0], **EVENT
-        )
-        self._noting(self.offering(run.then, quietly=True).then)
-        reveal = f"alert => alert && worldlet.reveal('{self.name}-run')"
-        run.then(None, self.message, js=reveal, **EVENT)
-        self.offering(
-            functools.partial(gr.on, [self.game.change, self.world.change, self.fps.input])
-        )
-        self._noting(functools.partial(gr.on, [box.change for box in self.inputs]))
+        name, boxes, presses = self.name, list(self.boxes.values()), [self.run.click, *submits]
+        self._results, self._first_values = outputs, [box.value for box in boxes]
+        runs = gr.State([])  # has an entry once this page has pressed Run
+        options = {"outputs": [self.message, self.adapt, *outputs], "show_progress_on": outputs[0]}
+        clear = f"() => (worldlet.reveal('{name}-view'), '')"
+        gr.on(presses, None, None, self.message, js=clear, **EVENT)
+        run = gr.on(presses, self._on_run, [runs, *boxes], **options, **EVENT)
+        self.offering(run.then, quietly=True)
+        self.offering(functools.partial(gr.on, [self.game.change, self.world.change]))
+        for wish in ("frames", "fps"):
+            script = f"{wish} => worldlet.wish('{name}', {{ {wish} }})"
+            wished = self.boxes[wish].input(None, self.boxes[wish], js=script, **EVENT)
+        self._fit(wished.then)
+        changes = [tab.select, *(box.change for box in boxes)]
+        remember(name, self.boxes, functools.partial(gr.on, changes))
         # Set once: by the page's address, or else when the tab is first opened.
-        self.opened_by = gr.Textbox(visible="hidden")
-        script = "(by, shown) => by || (shown ? '' : 'tab')"
-        tab.select(None, [self.opened_by, self._shown], self.opened_by, js=script, **EVENT)
-        inputs, options = [self.opened_by, *self.inputs], {"show_progress_on": outputs[0], **EVENT}
+        self.opened_by = gr.Textbox("page" * bool(outputs[0].value), visible="hidden")
+        tab.select(None, self.opened_by, self.opened_by, js="by => by || 'tab'", **EVENT)
         offered = self.offering(self.opened_by.change, quietly=True)
-        opened = offered.then(self._on_opening, inputs, self._outputs, **options)
-        # An offer for the first settings may have been answered after the one for a link's.
-        self._noting(self.offering(opened.then, quietly=True).then)
-        self._noting(tab.select)
+        opened = offered.then(self._on_opening, [runs, self.opened_by, *boxes], **options, **EVENT)
+        self.offering(opened.then, quietly=True)
 
-    def from_address(self, address: Mapping[str, str]) -> Updates:
-        """The controls as a link has them. Raises if it has a wrong value."""
-        updates: Updates = {
-            box: address[name] for name, box in self.more.items() if name in address
-        }
-        if (game := address.get("game", "")) != UPLOAD and game:
-            game = Choice(game, 1).find_source().name
-        updates |= {self.game: game} if game else {}
-        if world := address.get("world"):
-            updates[self.world] = worlds.find_world(world).name
-        for name, least, most in (
-            ("frames", 1, self.frames.maximum),
-            ("fps", 1, MAX_FPS),
-            ("seed", 0, MAX_SEED),
-        ):
-            if text := address.get(name):
-                if not (text.isascii() and text.isdecimal() and len(text) < 20):
-                    raise WorldletError(f"{name} must be a whole number, not {quoted(text)}.")
-                updates[getattr(self, name)] = whole_number(name, int(text), least, int(most))
-        return updates | {self.opened_by: _LINK}
+    def restore(self, settings: Mapping[str, Any], *, linked: bool) -> Updates:
+        """The controls as a link has them, or as the visitor left them."""
+        updates: Updates = {}
+        for name in (self.boxes.keys() - {"upload"}) & settings.keys():
+            try:
+                updates[self.boxes[name]] = _checked(name, str(settings[name]))
+            except WorldletError as error:
+                if linked:
+                    updates[self.message] = markup.alert(f"This link cannot be followed. {error}")
+        return updates | ({self.opened_by: _LINK} if linked and self.message not in updates else {})
 
     def offering(self, on: Callable[..., Any], *, quietly: bool = False) -> Any:
         """Keeps the rates and the lengths to those that the footage and the world can give."""
 
         def on_source(*values: Any) -> Updates:
-            choice = Choice(*values[: len(Choice._fields)])
             try:
-                offer = offers.offer(choice, progress_report(), paced=self._paced)
+                offer = offers.offer(Choice(*values), progress_report(), paced=self._paced)
             except WorldletError as error:
                 return {self.message: gr.skip() if quietly else markup.alert(error)}
-            # A value is sent only if it must change: the visitor may have moved on meanwhile.
-            fps: Updates = {} if offer.fps == choice.fps else {"value": offer.fps}
-            too_long = isinstance(choice.frames, int | float) and choice.frames > offer.most
-            frames: Updates = {"value": offer.most} if too_long else {}
-            return {
-                self.message: gr.skip() if quietly else "",
-                self.fps: gr.update(choices=offer.rates, **fps),
-                self.frames: gr.update(maximum=max(2, offer.most), **frames),
-            }
+            return {self._offer: offer} | ({} if quietly else {self.message: ""})
 
-        outputs = [self.message, self.fps, self.frames]
-        return on(on_source, self.inputs, outputs, trigger_mode="always_last", **QUIET)
+        inputs, outputs = [self.boxes[name] for name in Choice._fields], [self.message, self._offer]
+        return self._fit(on(on_source, inputs, outputs, trigger_mode="always_last", **QUIET).then)
 
-    def _noting(self, on: Callable[..., Any]) -> None:
-        script = f"(shown, ...values) => worldlet.note('{self.name}', shown, values)"
-        on(None, [self._shown, *self.inputs], js=script, **EVENT)
+    def _fit(self, on: Callable[..., Any]) -> Any:
+        """In the browser, since the visitor may have moved on while the offer was on its way."""
+        script = f"(offer, frames) => worldlet.fit('{self.name}', offer, frames)"
+        fitted = on(None, [self._offer, self.frames], [self.fps, self.frames], js=script, **EVENT)
+        return remember(self.name, self.boxes, fitted.then)
 
-    def _on_opening(self, by: Any, *values: Any) -> Updates:
-        """From the CPU, so that a link spends no quota."""
+    def _on_opening(self, runs: list[bool], by: Any, *values: Any) -> Updates:
+        """From the CPU, so that a link spends no quota. It gives way to a press of Run."""
+        progress = progress_report()
+
+        def report(doing: str, share: float | None) -> None:
+            if runs:
+                raise WorldletError("A newer run has taken its place.")
+            progress(doing, share)
+
         if by == _LINK and list(values) != self._first_values:
-            return self._result(gpu.run_on_cpu, values)
-        results = dict(zip(self._results, self.opening, strict=True))
-        return results | {self._shown: json.dumps(self._first_values)}
+            updates = self._result(gpu.run_on_cpu, values, report)
+        else:
+            updates = dict(zip(self._results, self.opening, strict=True))
+        return {self.message: gr.skip()} if runs else updates
 
-    def _on_run(self, *values: Any) -> Updates:
-        return self._result(gpu.run_anywhere, values)
+    def _on_run(self, runs: list[bool], *values: Any) -> Updates:
+        runs[:] = [True]
+        return self._result(gpu.run_anywhere, values, progress_report())
 
-    def _result(self, device: Device, values: Sequence[Any]) -> Updates:
-        count = len(Choice._fields)
-        choice, report = Choice(*values[:count]), progress_report()
+    def _result(self, device: Device, values: Sequence[Any], report: Report) -> Updates:
+        choice = Choice(*values[: len(Choice._fields)])
         try:
-            results = self._show(choice, device, report, *values[count:])
+            results = self._results_of(values, device, report)
             offers.learn(choice, footage := choice.open_footage(report, few_clips=True))
             new_to_it = not knows_game(choice.find_world(), footage)
         except WorldletError as error:
             return {self.message: markup.alert(error)}
-        results = [str(each) if isinstance(each, Path) else each for each in results]
-        values = ["", gr.update(visible=new_to_it), json.dumps(values), *results]
-        return dict(zip(self._outputs, values, strict=True))
+        shown = (str(each) if isinstance(each, Path) else each for each in results)
+        updates = {self.message: "", self.adapt: gr.update(visible=new_to_it)}
+        return updates | dict(zip(self._results, shown, strict=True))
+
+    def _results_of(self, values: Sequence[Any], device: Device, report: Report) -> list[Any]:
+        """The first carries the settings that made it."""
+        count, settings = len(Choice._fields), dict(zip(self.boxes, values, strict=True))
+        first, *rest = self._show(Choice(*values[:count]), device, report, *values[count:])
+        return [f'<i data-settings="{markup.text(json.dumps(settings))}"></i>{first}', *rest]
+
+
+def _checked(name: str, text: str) -> Any:
+    """A control's value, from an address."""
+    if name == "game" and text != UPLOAD:
+        return find_game(text).name
+    if name == "world" and text:
+        return worlds.find_world(text).name
+    if name not in _RANGES:
+        return text
+    is_number = text.isascii() and text.isdecimal() and len(text) < 20
+    return whole_number(name, int(text) if is_number else text, *_RANGES[name])

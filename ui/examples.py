@@ -2,10 +2,12 @@
 
 import functools
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio_client.snippet import generate_code_snippets
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
@@ -52,3 +54,14 @@ def describe(parameter: dict[str, Any], page: gr.Blocks) -> None:
     examples = {"game": FIRST_GAME.name, "video": file}
     parameter["example_input"] = examples.get(name, parameter["parameter_default"])
     parameter["label"] = parameter["python_type"]["description"] = _ABOUT[name]
+
+
+def snippets(name: str, endpoint: dict, root: str, **options: Any) -> dict[str, str]:
+    """Gradio's, mended. Its bash reads the call's id in a subshell, and uploads a file that is not
+    there. Its JavaScript never hangs up.
+    """
+    found = generate_code_snippets(name, endpoint, root, **options)
+    bash = re.sub(r"read EVENT_ID; .*", r"{ \g<0>; }", found["bash"])
+    bash = bash.replace("$(curl", f"$(curl -s {root}{ROUTE.path} | curl")
+    bash = bash.replace("/path/to/your/file", "-;filename=example.mp4")
+    return found | {"bash": bash, "javascript": f"{found['javascript']}\nclient.close();"}

@@ -33,7 +33,7 @@ _SWEEPS = 30  # in a file's lifetime
 _SPARE_BYTES = 2**30  # of the disk, for the built-in games
 
 _lasting: set[Path] = set()
-_used: list[Path] = []
+_used: list[Path | None] = []
 _promised: list[int] = []  # bytes that are being written
 _counting = threading.Lock()
 
@@ -78,7 +78,7 @@ def keep_while_running(file: Path) -> Path:
 
 
 @contextlib.contextmanager
-def in_use(entry: Path) -> Iterator[None]:
+def in_use(entry: Path | None) -> Iterator[None]:
     """However long the work waits for its turn, this file or folder is not deleted under it."""
     _used.append(entry)
     try:
@@ -95,6 +95,13 @@ def uploaded_path(file: Any) -> Path:
         if path.is_relative_to(os.path.realpath(served_folder())) and os.path.isfile(path):
             return path
     raise WorldletError(NOT_AN_UPLOAD)
+
+
+def still_uploaded(path: Any) -> str | None:
+    """A path that a browser has kept, if its upload is still there."""
+    with contextlib.suppress(WorldletError):
+        return str(uploaded_path({"path": path}))
+    return None
 
 
 def discard(upload: Path) -> None:

@@ -19,13 +19,13 @@ import torch
 
 from models.world import World
 from ui import worlds
-from ui.make.training import Training, train_apart
 from ui.progress import visitor
 from ui.turns import Turns
 from utils.devices import choose_device, usable_cores
 from utils.errors import WorldletError
 from utils.memory import release_memory
 from utils.progress import Report, silent
+from workflows.adapt import Adaptation, Summary
 from workflows.jobs import Done, Job, run_here
 
 NO_QUOTA = "ZeroGPU has no time for you just now, so this ran on the CPU, as your next runs will."
@@ -34,7 +34,7 @@ _FAULT = "ZeroGPU failed ({}), so this ran on the CPU. Your next run tries it ag
 _SPENT = "ZeroGPU quota exceeded"  # a caller with no token also gets it for a long queue
 _OURS, _OUR_BUG = "Error", "worldlet failed"  # the titles of errors from inside a call
 _START_SECONDS = 10  # a cold worker's start, and its first kernels
-_AROUND_TRAINING = _START_SECONDS + 3  # and reading the start, and writing the result
+_AROUND_TRAINING = _START_SECONDS + 8  # and scoring the start and the result
 _LONG_JOB = 0.8  # estimated seconds
 _REFUSALS_KEPT = 10_000
 _REFUSAL_SECONDS = 300
@@ -114,21 +114,20 @@ def run_anywhere(world: World, job: Job, report: Report) -> Done:
     return run_on_cpu(world, job, report)._replace(note=note) if note else Done(*done)
 
 
-def train_anywhere(training: Training, report: Report) -> str:
-    """Returns a note if it could not use the GPU."""
-    note = ""
+def train_anywhere(job: Adaptation, report: Report) -> tuple[Summary, str]:
+    """With a note if it could not use the GPU. The CPU goes on from where that got."""
     if on_zero_gpu():
-        _, note = training.watch(lambda t: _try_gpu(lambda: _train_on_gpu(t), long=True), report)
-        if not note:
-            return ""
+        summary, note = job.watch(lambda _: _try_gpu(lambda: _train_on_gpu(job), long=True), report)
+        return train_on_cpu(job, report) if note else summary, note
+    if not has_gpu():
+        return train_on_cpu(job, report), ""
+    with _trainings.take(visitor(), report), _one_at_a_time():
+        return job.watch(Adaptation.run, report), ""
+
+
+def train_on_cpu(job: Adaptation, report: Report) -> Summary:
     with _trainings.take(visitor(), report):
-        training.watch(_train_here if has_gpu() and not note else train_apart, report)
-    return note
-
-
-def _train_here(training: Training) -> None:
-    with _one_at_a_time():
-        training.run()
+        return job.watch(Adaptation.run_apart, report)
 
 
 def _one_at_a_time() -> contextlib.AbstractContextManager:
@@ -188,9 +187,10 @@ def _run_on_gpu(place: Path, job: Job, seconds: float) -> tuple[Any, str]:
     return done.result, done.device
 
 
-@spaces.GPU(duration=lambda training: math.ceil(training.seconds + _AROUND_TRAINING))
-def _train_on_gpu(training: Training) -> None:
+@spaces.GPU(duration=lambda job: math.ceil(job.seconds + _AROUND_TRAINING))
+def _train_on_gpu(job: Adaptation) -> Summary:
     with _plain_errors():
-        training.run()
+        summary = job.run()
     gc.collect()
     release_memory()  # the worker stays, for the next training
+    return summary

@@ -4,6 +4,7 @@ import base64
 import html
 import io
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,6 +20,12 @@ TRAINED = {True: "never trained on", False: "may have trained on"}  # by whether
 def text(value: object) -> str:
     """Anything at all, as text. Gradio reads HTML as a template, so its signs are escaped too."""
     return html.escape(str(value)).translate({ord(sign): f"&#{ord(sign)};" for sign in "${}`\\"})
+
+
+def without_flags(message: object) -> str:
+    """Leaves out the sentences, after the first, that advise a flag of the command line."""
+    first, *rest = re.split(r"(?<=\.) ", str(message))
+    return " ".join([first, *(each for each in rest if not re.search(r"(^| )--[a-z]", each))])
 
 
 def script(name: str) -> str:
@@ -71,7 +78,7 @@ def figures(items: Iterable[tuple[str, str]]) -> str:
 
 
 def story(sentence: str, notes: Iterable[str]) -> str:
-    remarks = "".join(f"<li>{text(note)}</li>" for note in notes)
+    remarks = "".join(f"<li>{text(without_flags(note))}</li>" for note in notes)
     paragraph = f'<p class="story">{text(sentence)}</p>'
     return f'{paragraph}<ul class="notes">{remarks}</ul>' if remarks else paragraph
 
@@ -86,7 +93,7 @@ def source_link(path: str, words: str) -> str:
 
 
 def alert(message: object) -> str:
-    return f'<p class="alert" role="alert">{text(message)}</p>'
+    return f'<p class="alert" role="alert">{text(without_flags(message))}</p>'
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,7 +1,7 @@
 """The frame rates and the lengths that the controls offer for some footage and a world."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from datasets.cache import NOMINAL_FPS
 from datasets.catalog import Game
@@ -15,12 +15,6 @@ from workflows.reconstruct import MAX_FRAMES
 from workflows.rollout import MAX_STEPS
 
 _REMEMBERED = 1000
-
-
-class Offer(NamedTuple):
-    rates: list[int]
-    fps: int  # the chosen one if it is among them, and else the one nearest to the game's own
-    most: int  # frames
 
 
 class _Known(NamedTuple):
@@ -39,8 +33,11 @@ def learn(choice: Choice, footage: Footage) -> None:
         _known.pop(next(iter(_known)), None)
 
 
-def offer(choice: Choice, report: Report = silent, *, paced: bool) -> Offer:
-    """`paced`: the world steps through the frames, so no rate above its own is offered."""
+def offer(choice: Choice, report: Report = silent, *, paced: bool) -> dict[str, Any]:
+    """The `rates`, each with the `most` frames that it can give; and the `usual` one.
+
+    `paced`: the world steps through the frames, so no rate above its own is offered.
+    """
     source, own = choice.find_source(), choice.find_world().fps if paced else None
     if (source, choice.world) not in _known and isinstance(source, Game) and source.source != "hub":
         learn(choice, choice.open_footage(report, few_clips=True))
@@ -51,8 +48,9 @@ def offer(choice: Choice, report: Report = silent, *, paced: bool) -> Offer:
     rates = [rate for rate in distinct_rates(known.fps) if stride_for(known.fps, rate) % step == 0]
     rates = rates or [max(1, round(known.fps / step))]
     usual = stride_for(known.fps, default_fps(source.name if isinstance(source, Game) else ""))
-    nearest = min(rates, key=lambda rate: abs(stride_for(known.fps, rate) - usual))
-    stride = stride_for(known.fps, fps := choice.fps if choice.fps in rates else nearest)
-    if paced:
-        return Offer(rates, fps, MAX_STEPS // (stride // step if own else 1))
-    return Offer(rates, fps, int(min(MAX_FRAMES, (known.longest - 1) / stride + 1)))
+    strides, found = {rate: stride_for(known.fps, rate) for rate in rates}, []
+    for rate, stride in strides.items():
+        most = int(min(MAX_FRAMES, (known.longest - 1) / stride + 1))
+        most = MAX_STEPS // (stride // step if own else 1) if paced else most
+        found.append({"fps": rate, "label": f"{known.fps / stride:.3g}", "most": most})
+    return {"rates": found, "usual": min(rates, key=lambda rate: abs(strides[rate] - usual))}

@@ -1,7 +1,6 @@
-"""Puts the page together, and opens it as its address says."""
+"""Puts the page together, and opens it as its address says, or as the visitor left it."""
 
 from typing import Any
-from urllib.parse import parse_qsl
 
 import gradio as gr
 from gradio_client.utils import is_file_obj, is_http_url_like, traverse
@@ -11,15 +10,13 @@ from ui.api import add_endpoints, with_plain_errors
 from ui.calls import UPLOAD
 from ui.controls import EVENT, FIRST_GAME, PLAIN, QUIET, Controls, Updates, world_choices
 from ui.files import NOT_AN_UPLOAD, uploaded_path
-from ui.make import showing, workshop
+from ui.make import making
 from ui.make.tab import MakeTab
 from ui.play import tab as play_tab
-from utils.errors import WorldletError
 
 _HEADER = (
-    "<header><h1>worldlet</h1><p>A small neural network that has watched a video game. See how it "
-    "turns the picture into tokens and dreams what happens next. Then play its dream, or make one "
-    "from your own video.</p></header>"
+    "<header><h1>worldlet</h1><p>A small neural network dreams a video game. Play its dream,"
+    " look inside, or make one from your own video.</p></header>"
 )
 _TABS = {"reconstruct": "Reconstruct", "rollout": "Rollout", "play": "Play", "make": "Your game"}
 
@@ -53,6 +50,7 @@ def build_page() -> gr.Blocks:
         gr.HTML(_HEADER + "".join(map(markup.alert, worlds.problems.values())), **PLAIN)
         with gr.Tabs() as tabs:
             with _tab("reconstruct") as tab:
+                invitation = play_tab.invitation()
                 viewers = [reconstruct_tab.build(tab)]
             with _tab("rollout") as tab:
                 viewers.append(rollout_tab.build(tab))
@@ -60,6 +58,8 @@ def build_page() -> gr.Blocks:
                 picker = play_tab.build()
             with _tab("make"):
                 maker = MakeTab()
+        script = "() => worldlet.play(worldlet.invited, true)"
+        invitation.click(None, None, [tabs, picker], js=script, **EVENT)
         _Links(tabs, viewers, picker, maker).connect(page)
         add_endpoints()
     return page
@@ -72,7 +72,7 @@ def _tab(name: str) -> gr.Tab:
 
 
 class _Links:
-    """What the tabs share: the address, the visitor's video and worlds, and the ways between."""
+    """What the tabs share: the visitor's settings, video and worlds, and the ways between."""
 
     def __init__(
         self, tabs: gr.Tabs, viewers: list[Controls], picker: gr.Dropdown, maker: MakeTab
@@ -82,77 +82,57 @@ class _Links:
         self._games = [viewer.game for viewer in viewers]
 
     def connect(self, page: gr.Blocks) -> None:
-        maker, viewers = self._maker, self._viewers
+        maker, viewers, playing = self._maker, self._viewers, [self._tabs, self._picker]
         listers = {viewer.world: world_choices for viewer in viewers}
         opened = maker.connect({self._picker: play_tab.choices, **listers})
-        for on, inputs in ((maker.play.click, []), (opened.then, [maker.message])):
-            played = on(self._play, [maker.shown, *inputs], [self._tabs, self._picker], **QUIET)
-            played.then(None, self._picker, js=play_tab.CHOOSE, **EVENT)
+        maker.play.click(None, maker.shown, playing, js="name => worldlet.play(name)", **EVENT)
+        script = "(name, alert) => worldlet.play(!alert && name)"
+        opened.then(None, [maker.shown, maker.message], playing, js=script, **EVENT)
         for viewer in viewers:
-            viewer.adapt.click(self._adapt, viewer.game, [self._tabs, maker.game], **QUIET)
+            script = "game => worldlet.adapt(game)"
+            viewer.adapt.click(None, viewer.game, [self._tabs, maker.game], js=script, **EVENT)
         for box in self._boxes:
-            outputs: list[Any] = [*self._boxes, *self._games, maker.game, maker.message]
-            shared = gr.on(
-                [box.upload, box.clear], self._share, [box, *self._games], outputs, **QUIET
-            )
-            maker.framing.follow(shared.then, maker.upload, maker.message)
+            outputs = [*dict.fromkeys([*self._boxes, *self._games, *maker.restored]), maker.message]
+            events = [box.upload, box.clear]
+            shared = gr.on(events, self._share, [box, *self._games], outputs, **QUIET)
+            maker.framing.follow(shared.then)
             for viewer in viewers:
                 viewer.offering(shared.then)
 
-        outputs = [self._tabs, self._picker, maker.upload]
-        outputs += [
-            box for viewer in viewers for box in (*viewer.inputs, viewer.message, viewer.opened_by)
-        ]
-        asked = [gr.Textbox(visible=False) for _ in range(2)]
-        script = "() => [worldlet.opening, worldlet.owner]"
-        arrived = page.load(self._arrive, asked, outputs, js=script, **QUIET)
-        arrived.then(None, js="() => worldlet.begin()", **EVENT)
+        outputs = [*playing, *maker.restored]
+        for viewer in viewers:
+            outputs += [*viewer.boxes.values(), viewer.message, viewer.opened_by]
+        script = "() => worldlet.arrival"
+        arrived = page.load(self._arrive, gr.JSON(visible=False), outputs, js=script, **QUIET)
+        arrived.then(None, js="() => worldlet.showTab()", **EVENT)
         maker.refresh(arrived.then)
-        maker.framing.follow(arrived.then, maker.upload, maker.message)
-        page.unload(workshop.leave)
+        maker.framing.follow(arrived.then)
+        page.unload(making.leave)
 
-    def _arrive(self, query: Any, owner: Any) -> Updates:
-        address, mine = dict(parse_qsl(str(query).lstrip("?"))), workshop.enter(owner)
-        tab, world = address.get("tab", "reconstruct"), address.get("world", "")
-        updates: Updates = {self._picker: gr.skip()}
-        if tab in _TABS and "tab" in address:
-            updates[self._tabs] = gr.Tabs(selected=tab)
-        if mine.upload and mine.upload.exists():
-            updates |= dict.fromkeys(self._boxes, str(mine.upload))
-            updates |= dict.fromkeys(self._games, UPLOAD)
-        if kept.private_folder(world) and not mine.find(world):
-            shown = showing.opened("a world that was shared with you", worlds.find_world(world))
-            mine.add(workshop.Made(world, "shared", "Shared with you", shown))
-        if tab == "play" and world:
-            choices = play_tab.choices(mine.choices)
-            known = any(name == world for _, name in choices)
-            updates[self._picker] = gr.update(choices=choices, value=world if known else None)
-        for viewer in (each for each in self._viewers if each.name == tab and address):
-            try:
-                updates |= viewer.from_address(address)
-            except WorldletError as error:
-                updates[viewer.message] = markup.alert(f"This link cannot be followed. {error}")
-        return updates
+    def _arrive(self, arrival: dict[str, Any]) -> Updates:
+        """`arrival` has the settings of each tab: the address's, or those that the browser kept."""
+        maker, tab, world = self._maker, arrival["tab"], str(arrival["play"].get("world"))
+        updates, mine = maker.restore(arrival.get("make", {})), kept.names(arrival.get("mine"))
+        updates |= dict.fromkeys(self._boxes, updates[maker.upload])
+        made = kept.choices(mine)
+        for viewer in self._viewers:
+            linked = arrival["linked"] and viewer.name == tab
+            updates |= viewer.restore(arrival.get(viewer.name, {}), linked=linked)
+            if updates.get(viewer.game) == UPLOAD and not (linked or updates[maker.upload]):
+                del updates[viewer.game]
+        if kept.private_folder(world) and world not in mine:
+            made.insert(0, ("Shared with you", world))
+        known = any(name == world for _, name in play_tab.choices(made))
+        picked = gr.update(choices=play_tab.choices(made), value=world if known else None)
+        updates |= {self._picker: picked, maker.mine: " ".join(mine)}
+        return updates | ({self._tabs: gr.Tabs(selected=tab)} if tab != "reconstruct" else {})
 
     def _share(self, file: Any, *games: Any) -> Updates:
         """An upload, or its removal, on any tab goes for all."""
-        path = workshop.my_workshop().upload = (
-            with_plain_errors(uploaded_path)(file) if file else None
-        )
-        updates: Updates = dict.fromkeys(self._boxes, path and str(path))
+        maker, path = self._maker, str(with_plain_errors(uploaded_path)(file)) if file else None
+        updates: Updates = dict.fromkeys(self._boxes, path)
         for picker, game in zip(self._games, games, strict=True):
             if path or game == UPLOAD:
                 updates[picker] = UPLOAD if path else FIRST_GAME.name
-        return updates | {self._maker.message: ""} | ({self._maker.game: ""} if path else {})
-
-    def _play(self, name: Any, refusal: Any = "") -> Updates:
-        if refusal:
-            return {self._tabs: gr.skip()}
-        choices = play_tab.choices(workshop.my_workshop().choices)
-        return {
-            self._tabs: gr.Tabs(selected="play"),
-            self._picker: gr.update(choices=choices, value=name),
-        }
-
-    def _adapt(self, game: Any) -> list[Any]:
-        return [gr.Tabs(selected="make"), "" if game == UPLOAD else game]
+        updates |= dict.fromkeys(maker.framing.sliders.values(), 0)
+        return updates | {maker.message: ""} | ({maker.game: ""} if path else {})

@@ -1,6 +1,5 @@
 """The Rollout tab: a dream beside the real footage that it started from."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import gradio as gr
 import numpy as np
 
 from evaluation.drift import search_for
-from ui import markup
+from ui import markup, worlds
 from ui.calls import Choice, Device, Dreamt, run_rollout
 from ui.controls import FIRST_GAME, PLAIN, QUIET, Controls, settings_line
 from ui.inside import inside_a_step
@@ -16,7 +15,6 @@ from utils.errors import WorldletError
 from utils.figures import line_plot
 from utils.progress import Report
 from workflows.dreaming import HELD_STEPS
-from workflows.script import parse_script
 
 _MODES = [("Real", ""), ("Random", "random"), ("Script", "script")]
 _PLAYED = {
@@ -71,26 +69,37 @@ def build(tab: gr.Tab) -> Controls:
         return gr.update(visible=values[-2] == "script", **box)
 
     changes = [mode.change, controls.game.change, controls.world.change]
-    gr.on(changes, on_change, controls.inputs, script, trigger_mode="always_last", **QUIET)
+    gr.on(
+        changes,
+        on_change,
+        list(controls.boxes.values()),
+        script,
+        trigger_mode="always_last",
+        **QUIET,
+    )
     return controls
 
 
 def _script_box(choice: Choice, script: Any) -> dict[str, Any]:
-    """The script stays if this world can play it."""
+    """An example gives way to this world's. What the visitor typed stays."""
     try:
         actions = choice.find_world().actions
     except WorldletError:
         return {}
     info = {"info": f"One action a frame; the last is held. Actions: {', '.join(actions)}."}
-    with contextlib.suppress(WorldletError):
-        if parse_script(script, actions):
-            return info
+    examples = (_example(world.actions) for world in worlds.loaded.values())
+    return info | {"value": _example(actions)} if not script or script in examples else info
+
+
+def _example(actions: list[str]) -> str:
     moves = ["right", "left"] if {"right", "left"} <= set(actions) else actions[1:3] or actions
-    return info | {"value": ", ".join(f"{move}*8" for move in moves)}
+    return ", ".join(f"{move}*8" for move in moves)
 
 
 def _show(choice: Choice, device: Device, report: Report, mode: Any, script: Any) -> list[Any]:
     actions = script if mode == "script" else mode
+    if mode == "script" and not str(script or "").strip():
+        raise WorldletError(f"The script is empty. Try {_example(choice.find_world().actions)}.")
     dreamt = run_rollout(choice, actions, "mp4", device, report, explain=True)
     settings = settings_line(
         dreamt.rollout.footage.name,

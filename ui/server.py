@@ -46,6 +46,7 @@ def prepare(
     kept.allows_sharing()  # a wrong setting stops the start
     gpu.stage_worlds()
     page = build_page()
+    gr.routes.generate_code_snippets = examples.snippets  # Gradio has no setting for them
     # On ZeroGPU both limits would otherwise be 1.
     page.queue(max_size=_WAITING_ROOM, default_concurrency_limit=_THREADS)
     page._queue.sleep_when_free = 0.01  # Gradio's 1 ms takes a twelfth of a core from the players

@@ -17,6 +17,7 @@ from datasets.importing.pictures import Source
 from datasets.importing.pipeline import import_sources
 from datasets.importing.sources import open_sources
 from datasets.rewrite import derived
+from models.storage import is_world_zip
 from ui.files import discard, in_use, room_for
 from ui.progress import visitor
 from ui.turns import Turns
@@ -48,6 +49,11 @@ def _opened(
     path: Path, report: Report, options: ImportOptions | None = None
 ) -> Iterator[list[Source]]:
     """Decoding takes memory by the size of the frames, so large ones are read alone."""
+    if is_world_zip(path):
+        raise WorldletError(
+            f"{path.name} is a world, and no video. On the Your game tab, drop it under "
+            "“Open a world that you downloaded”."
+        )
     try:
         with _decoders.take(visitor(), report):
             sources = open_sources(path, options)

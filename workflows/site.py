@@ -81,6 +81,7 @@ def player_files() -> Files:
     paths = [*RUNTIME.iterdir(), *PLAYER.glob("*.css"), *PLAYER.glob("*.js")]
     files = {f"{p.parent.name}/{p.name}": p.read_bytes() for p in paths if p.name != "server.js"}
     page, player = ((PLAYER / f"{name}.html").read_bytes() for name in ("site", "player"))
+    page = page.replace(b"/* boot */", files.pop("player/boot.js"))
     return files | {"index.html": page.replace(b"<!-- player -->", player)}
 
 

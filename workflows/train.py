@@ -1,10 +1,11 @@
 """From footage to a folder with a world, its scores, its pictures and its model card."""
 
 import contextlib
+import itertools
 import json
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,16 +15,16 @@ from datasets.footage import Footage
 from datasets.opening import open_footage
 from evaluation.card import model_card, step_counts
 from evaluation.evaluate import AFTER_TRAINING, IN_FULL, Effort, evaluate
-from evaluation.heldout import step_stride
-from evaluation.verdict import Scores, is_worse
+from evaluation.heldout import scoring_part, step_stride
+from evaluation.verdict import Scores, worse_in
 from models.storage import CARD, PICTURES, SCORES, stored_files
 from models.world import World
 from training.checkpoint import Progress, weights_checksum
-from training.data import gather
+from training.data import TrainingSet, gather
 from training.distributed import Distributed, join_ranks, stopping_between_steps
 from training.earlier import take_over
 from training.folder import RunFolder
-from training.init import first_world
+from training.init import first_world, keep_starts
 from training.settings import Settings
 from training.train import Run
 from training.watch import Say
@@ -37,10 +38,13 @@ from workflows.rollout import Rollout
 
 _EXTENDED = " That was its last round: it went on from a shorter run."
 _NOT_KEPT = "More training gave a world that scores worse, so the earlier one is kept."
+_THE_START = "This is the world that it started from; the training was not kept."
+_START_KEPT = "The result was worse in {}, so the start is kept. A longer training may do better."
+_KEPT_FOR_KEYS = "It is worse than its start in {}. It is kept, as only it knows your keys."
 
 
 def train(
-    sources: Sequence[str | Path],
+    sources: Sequence[str | Path] | TrainingSet,
     out: Path,
     settings: Settings,
     *,
@@ -49,11 +53,16 @@ def train(
     score_on: str | Path | None = None,
     began: float | None = None,
     reading: dict[str, Any] | None = None,
+    effort: Effort = AFTER_TRAINING,
+    never_worse: bool = False,
+    cut_short: Callable[[], bool] = bool,
     say: Say | None = None,
     report: Report = silent,
 ) -> dict[str, Any] | None:
     """Returns the run's summary; under torchrun, only the first rank does.
 
+    `sources` are the footages, or what `gather` has made of them. With `never_worse`, a result that
+    is worse than its start gives way to that. Once `cut_short` is true, the training ends early.
     `began` is the `time.monotonic` from which `settings.minutes` count. `command` goes on the card.
     `score_on` is other footage to score on, in full, in the place of the held-out tenths.
     `reading` has further options for `open_footage`. `say` gets lines for the user.
@@ -66,12 +75,12 @@ def train(
         start = World.from_pretrained(settings.start) if settings.start else None
         if start:
             start.require("be trained further")
-        footages = [
-            open_footage(s, size=settings.size, report=report, **reading or {}).prepare(report)
-            for s in sources
-        ]
-        data = gather(footages, settings, start)
-        world = first_world(data, settings, start, out.resolve().name)
+        if not isinstance(data := sources, TrainingSet):
+            options = {"size": settings.size, "report": report, **(reading or {})}
+            data = gather(
+                [open_footage(s, **options).prepare(report) for s in data], settings, start
+            )
+        world, footages = first_world(data, settings, start, out.resolve().name), data.footages
         with folder.begin(settings, footages, start and weights_checksum(start.networks)):
             if "summary" not in folder.state:
                 world, progress = take_over(folder, ranks, world, start, data, settings)
@@ -79,13 +88,16 @@ def train(
                     say(f"note: {note}")  # type: ignore[misc]
                 if "dynamics" not in progress:
                     with stopping_between_steps(ranks):
-                        run = Run(settings, folder, ranks, began, report, say=say)
+                        run = Run(
+                            settings, folder, ranks, began, report, say=say, cut_short=cut_short
+                        )
                         progress = run.train(world, data, progress)
                 if ranks.leads:
                     shown = [open_footage(score_on).prepare()] if score_on else footages
-                    effort = IN_FULL if score_on else AFTER_TRAINING
-                    ending = _Ending(folder, ranks, shown, effort, report)
-                    folder.note(summary=ending.finish(world, start, progress, command))
+                    ending = _Ending(folder, ranks, shown, IN_FULL if score_on else effort, report)
+                    rival = start if never_worse or "round" in folder.state else None
+                    summary = ending.finish(world, rival, data, progress, command, cut_short())
+                    folder.note(summary=summary)
         folder.clear_work()
     if not ranks.leads:
         return None
@@ -112,36 +124,66 @@ class _Ending(NamedTuple):
     report: Report
 
     def finish(
-        self, world: World, start: World | None, progress: dict[str, Progress], command: str
+        self,
+        world: World,
+        start: World | None,
+        data: TrainingSet,
+        progress: dict[str, Progress],
+        command: str,
+        stopped: bool,
     ) -> dict[str, Any]:
-        """The run's summary. A further round takes the earlier world's place only if no worse."""
-        state, scores = self.folder.state, self._scores(world)
-        if start and "round" in state:
-            start.networks.to(world.device)
-            if any(map(is_worse, scores, before := self._scores(start))):
-                earlier = state.get("earlier_summary", {"actions": start.actions})
-                return dict(earlier, scores=before, notes=[_NOT_KEPT])
+        """The run's summary. The world takes the place of a `start` only if it is no worse."""
+        state, scores = self.folder.state, self._scores(world, world)
         seconds = sum(stage.seconds for stage in progress.values())
         steps = {name: stage.step for name, stage in progress.items() if stage.step}
         hardware = describe_device(self.ranks.device)
         hardware += f", in each of {self.ranks.size} processes" * (self.ranks.size > 1)
-        training = f"{seconds / 60:.1f} minutes of training on {hardware}. {step_counts(steps)}"
-        training += _EXTENDED * ("round" in state)
+        spent = f"{seconds / 60:.1f} minutes" if seconds > 90 else f"{seconds:.0f} seconds"
+        training = f"{'It was stopped after ' * stopped}{spent} of training on {hardware}."
+        training += f" {step_counts(steps)}{_EXTENDED * ('round' in state)}"
+        compared: dict[str, Any] = {"notes": []}
+        if start:
+            start.networks.to(world.device)
+            start.name, before = world.name, self._scores(start, world)
+            faults = ", ".join(itertools.chain(*map(worse_in, scores, before)))
+            compared |= {"before": before, "improved": not faults}
+            if faults and "round" in state:
+                earlier = state.get("earlier_summary", {"actions": start.actions})
+                return dict(earlier, scores=before, notes=[_NOT_KEPT])
+            if faults and scores[0]["actions"] == "recorded" != before[0]["actions"]:
+                compared["notes"] = [_KEPT_FOR_KEYS.format(faults)]
+            elif faults:
+                world, scores, training = start, before, f"{_THE_START} {training}"
+                compared["notes"] = [_START_KEPT.format(faults)]
+                world.networks.cpu()
+                if world.config.general:  # to start in this game
+                    keep_starts(world, data)
         card = model_card(world, scores, command=command, training=training, pictures=PICTURES)
         texts = {CARD: card, SCORES: json.dumps(scores, indent=1) + "\n"}
         files = {name: text.encode(errors="replace") for name, text in texts.items()}
         write_files(self.folder.path, stored_files(world) | files | self._draw(world, progress))
-        return {
+        return compared | {
             "actions": world.actions,
             "steps": steps,
             "hardware": hardware,
+            "training": training,
             "waiting_for_data": sum(s.waiting for s in progress.values()) / max(seconds, 1e-9),
             "scores": scores,
-            "notes": [],
         }
 
-    def _scores(self, world: World) -> list[Scores]:
-        return [evaluate(world, footage, self.effort, self.report) for footage in self.footages]
+    def _scores(self, world: World, trained: World) -> list[Scores]:
+        """On the frames that the `trained` one is scored on, and at its rate."""
+        return [
+            evaluate(
+                world,
+                footage,
+                self.effort,
+                self.report,
+                part=scoring_part(trained, footage),
+                stride=step_stride(trained, footage),
+            )
+            for footage in self.footages
+        ]
 
     def _draw(self, world: World, progress: dict[str, Progress]) -> dict[str, bytes]:
         footage, fps = self.footages[0], world.fps and max(1, world.fps)

@@ -7,7 +7,11 @@ const SAVED_SECONDS = 10;
 const STALL = 20_000; // ms without a byte
 const WARM_UP = 3000; // ms; until then, steps share the CPU with the loading page and the compiler
 const RUNTIME = new URL("../runtime/ort.wasm.bin", import.meta.url);
-const BROKEN = "The download failed or was cut short.";
+
+// Trying again may help. Any other error of a load means that this browser cannot run the world.
+export class BrokenDownload extends Error {
+  message = "The download failed or was cut short.";
+}
 
 async function download(url, size, onBytes, cache) {
   const giveUp = new AbortController();
@@ -28,7 +32,7 @@ async function download(url, size, onBytes, cache) {
   } finally {
     clearTimeout(timer);
   }
-  throw new Error(BROKEN);
+  throw new BrokenDownload();
 }
 
 const GAMES = { bricks, paddles, racer };
@@ -40,35 +44,38 @@ export class LocalGame {
   #worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
   #waiting = [];
   #run = null;
+  #next = null; // a frame that is being made, or was made as the game was paused
   #past = []; // the last moments: pictures, the score, and the real game
 
   static async load(folder, progress) {
-    const game = new LocalGame();
+    let game;
     try {
-      await game.#load(folder, progress, failed ? "reload" : "default");
+      await (game = new LocalGame()).#load(folder, progress, failed ? "reload" : "default");
       failed = false;
       return game;
     } catch (error) {
-      failed = true;
-      game.close();
-      throw error;
+      game?.close();
+      failed = error instanceof BrokenDownload;
+      throw failed ? error : new Error(`This browser cannot run the world: ${error.message}`);
     }
   }
 
   constructor() {
     this.#worker.onmessage = ({ data }) => {
       const { resolve, reject } = this.#waiting.shift();
-      if ("error" in data) reject(new Error(`The world cannot run here: ${data.error}`));
+      if ("error" in data) reject(new Error(data.error));
       else resolve(data.result);
     };
-    this.#worker.onerror = () => {
-      this.broken = true;
-      for (const { reject } of this.#waiting.splice(0)) reject(new Error(BROKEN));
+    // A script that did not arrive gives no message, and one that cannot be run does.
+    this.#worker.onerror = (event) => {
+      event.preventDefault();
+      this.broken = event.message ? new Error(event.message) : new BrokenDownload();
+      for (const { reject } of this.#waiting.splice(0)) reject(this.broken);
     };
   }
 
   ask(order, details = {}) {
-    if (this.broken) return Promise.reject(new Error(BROKEN));
+    if (this.broken) return Promise.reject(this.broken);
     this.#worker.postMessage({ order, ...details });
     return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
   }
@@ -83,7 +90,7 @@ export class LocalGame {
     const runtime = await new Response(packed.stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
     const [step, starts, pilot] = await Promise.all(rest.map((blob) => blob?.arrayBuffer()));
     await this.ask("load", { world, runtime, step, starts, pilot });
-    Object.assign(this, world, { besideReal: Boolean(world.court) });
+    Object.assign(this, world, { besideReal: Boolean(world.court), id: world.name });
     this.court &&= new Uint8Array(starts.slice(world.court.from, world.court.to));
     await this.ask("begin", { number: 0 });
     this.tooSlow = true;
@@ -98,15 +105,15 @@ export class LocalGame {
   async begin() {
     const number = Math.floor(Math.random() * this.starts.length);
     const { picture } = await this.ask("begin", { number });
-    this.#past = [];
-    return this.#frame({ picture, score: 0, real: this.starts[number].real });
+    [this.#past, this.#next] = [[], null];
+    return this.#frame({ picture, score: 0, lost: 0, real: this.starts[number].real });
   }
 
   #frame(moment, more = {}) {
     if (moment.real) moment.realPicture ??= GAMES[this.game].draw(moment.real, this.court);
     this.#past.push(moment);
     if (this.#past.length > SAVED_SECONDS * this.fps + 1) this.#past.shift();
-    return { pictures: this.#pictures(moment), score: this.scored ? moment.score : null, ...more };
+    return { pictures: this.#pictures(moment), score: this.scored ? moment.score : null, lost: moment.lost, ...more };
   }
 
   #pictures({ picture, realPicture }) {
@@ -132,21 +139,26 @@ export class LocalGame {
     const chosen = autopilot && !keys.length ? undefined : this.#action(keys);
     const out = await this.ask("step", { action: chosen, temperature, real: last.realPicture });
     const real = last.real && GAMES[this.game].step(last.real, out.realAction);
-    const moment = { picture: out.picture, score: last.score + out.reward, real };
+    // The picture of a step that ends the game was never trained.
+    const picture = out.ended ? last.picture : out.picture;
+    const moment = { picture, score: last.score + out.reward, lost: last.lost + Math.max(0, -out.reward), real };
     return this.#frame(moment, { action: this.keys[out.action][0], ended: out.ended });
   }
 
-  async start(controls, show, stopped) {
+  async start({ controls, show, stopped }) {
     const mine = (this.#run = {});
     try {
       for (let beat = performance.now(); this.#run === mine; ) {
-        const frame = await this.#tick(controls());
-        if (this.#run === mine) show(frame);
+        const frame = await (this.#next ??= this.#tick(controls()));
+        if (this.#run !== mine) return;
+        this.#next = null;
+        show(frame);
         beat = Math.max(beat + 1000 / this.fps, performance.now());
         await new Promise((done) => setTimeout(done, beat - performance.now()));
       }
     } catch (error) {
-      stopped(error.message);
+      this.#next = null;
+      if (this.#run === mine) stopped(`The world has stopped: ${error.message}`);
     }
   }
 
@@ -182,6 +194,14 @@ export class LocalGame {
     }
     recorder.stop();
     stream.getTracks().forEach((track) => track.stop());
-    return filmed;
+    return withDuration(await filmed, performance.now() - began);
   }
+}
+
+// Firefox leaves a WebM's duration at 0, and some players then cannot seek in it.
+async function withDuration(clip, milliseconds) {
+  const bytes = new Uint8Array(await clip.arrayBuffer());
+  const at = String.fromCharCode(...bytes.subarray(0, 256)).indexOf(`\x44\x89\x88${"\0".repeat(8)}`);
+  if (at >= 0) new DataView(bytes.buffer).setFloat64(at + 3, milliseconds);
+  return new Blob([bytes], { type: clip.type });
 }

@@ -1,9 +1,10 @@
 // A world that is dreamed on the server: this is the page's side of ui/play/routes.py.
-import { LocalGame } from "./local.js";
+import { BrokenDownload, LocalGame } from "./local.js";
 
 const MOST_BUFFER = 100; // ms that a frame may be held back, to even out the network
+const SEAT_WAIT = 1000; // ms between tries
 const SOURCES = {
-  1: "A network draws what changes, but new scenery is pasted from frames that this older kind of world has stored.",
+  1: "A network draws what changes, but new scenery is pasted from frames that this world has stored.",
 };
 
 async function ask(url, body) {
@@ -16,15 +17,21 @@ async function ask(url, body) {
 // In the browser if the world and the device allow, and else on the server.
 export async function openGame(site, choice, progress) {
   const found = await (await ask(`${site}/play/find`, { choice })).json();
-  let game = found.files && (await LocalGame.load(new URL(`${site}/${found.files}`, location.href), progress));
+  let [game, why] = [null, ""];
+  try {
+    game = found.files && (await LocalGame.load(new URL(`${site}/${found.files}`, location.href), progress));
+  } catch (error) {
+    if (error instanceof BrokenDownload) throw error;
+    why = ", as this browser cannot run it";
+  }
   if (!game || game.tooSlow) {
-    const why = game ? ", as this device is too slow for it" : "";
+    if (game) why = ", as this device is too slow for it";
     game?.close();
     game = new ServerGame(`${site}/play`, choice);
     game.where = `It runs on the server's CPU${why}. ${SOURCES[found.format] ?? "A network draws every frame after the first."}`;
   }
   const link = new URL(`${site}/?${new URLSearchParams({ tab: "play", world: choice })}`, location.href).href;
-  return Object.assign(game, { name: "dream", link, expires: found.seconds_left && new Date(Date.now() + 1000 * found.seconds_left) });
+  return Object.assign(game, { name: "dream", id: choice, link, expires: found.seconds_left && new Date(Date.now() + 1000 * found.seconds_left) });
 }
 
 class ServerGame {
@@ -54,7 +61,8 @@ class ServerGame {
   }
 
   // Frames are shown on the server's beat, late enough for nine in ten to have arrived.
-  start(controls, show, stopped) {
+  start(player) {
+    const { controls, show, say, stopped } = player;
     const mine = (this.#source = new EventSource(`${this.root}/${this.ticket}/frames`));
     let lags = [];
     this.steer = () => {
@@ -64,7 +72,13 @@ class ServerGame {
     mine.onerror = () => stopped("The connection broke. Press Start to go on.");
     mine.onmessage = ({ data }) => {
       const frame = JSON.parse(data);
+      if (frame.ended || "stopped" in frame) mine.close();
+      if (frame.waiting) {
+        say(frame.stopped);
+        return setTimeout(() => this.#source === mine && this.start({ ...player, waited: true }), SEAT_WAIT);
+      }
       if ("stopped" in frame) return stopped(frame.stopped);
+      if (player.waited && !lags.length) say("");
       lags = [...lags.slice(-29), performance.now() - frame.due];
       const sorted = [...lags].sort((one, other) => one - other);
       const lag = Math.min(sorted[Math.floor(0.9 * (sorted.length - 1))], sorted[0] + MOST_BUFFER);

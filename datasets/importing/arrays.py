@@ -159,7 +159,7 @@ class Episode(Source):
             layout = tell_layout(self.name, whole, self._frames.rows(), rlds)
             arrays |= whole  # it may have found the firsts
             if layout != PLAIN:
-                self.add_note(f"Read as --layout {layout}: {LAYOUTS[layout].about}.")
+                self.add_note(f"Read as {layout}: {LAYOUTS[layout].about}. --layout sets it.")
         arrays |= {"lasts": np.zeros(count)} if one_of_many and "lasts" not in arrays else {}
         self.steps = steps_of(self.name, count, arrays, names, layout)
 

@@ -71,7 +71,7 @@ def assert_true_steps(footage, length):
 def test_each_layout_is_told_and_named(tmp_path, kind):
     footage, layout = imported(tmp_path, FILES[kind]), kind.partition(",")[0]
     assert_true_steps(footage, STEPS + (layout != "same-step"))
-    assert (f"--layout {layout}:" in footage.facts.note) == (layout != "same-step")
+    assert (f"Read as {layout}:" in footage.facts.note) == (layout != "same-step")
 
 
 def test_a_file_that_does_not_tell_is_refused_until_its_layout_is_named(cli, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from datasets import open_footage, write_footage
 from evaluation.liveliness import Span, dreamed_rewards, late_dreams
-from evaluation.verdict import is_worse, verdict
+from evaluation.verdict import verdict, worse_in
 
 BACKGROUND = np.random.default_rng(0).integers(2, size=(8, 8, 1)).repeat(4, 0).repeat(4, 1) * 90
 
@@ -76,7 +76,8 @@ def scores_of(gain=8, **more):
     return {
         "moving": [{"step": 4, "psnr": 10 + gain, "baseline": 10}],
         "control": {"delta_psnr": 3},
-        "reconstruction": {"psnr": 40},
+        "reconstruction": {"psnr": 40, "thumbnail": 20},
+        "prediction": [{"step": 4, "psnr": 25, "copy_last": 20}],
         "actions": "recorded",
     } | more
 
@@ -116,5 +117,11 @@ def test_a_world_is_worse_if_it_loses_in_any_way():
         scores = scores_of(**changes)
         return scores | {"verdict": verdict(scores)}
 
-    assert is_worse(graded(gain=7), graded()) and not is_worse(graded(), graded())
-    assert is_worse(graded(gain=9, reconstruction={"psnr": 39}), graded())
+    assert not worse_in(graded(), graded())
+    for changes, way in (
+        ({"gain": 7}, "what moves (7.0 dB against 8.0)"),
+        ({"gain": 9, "reconstruction": {"psnr": 39, "thumbnail": 20}}, "reconstruction"),
+        ({"prediction": [{"step": 4, "psnr": 24, "copy_last": 20}]}, "prediction"),
+    ):
+        (found,) = worse_in(graded(**changes), graded())
+        assert found.startswith(way)

@@ -58,8 +58,10 @@ def eventually(condition, seconds=90):
 
 
 @contextlib.contextmanager
-def running_app(folder, *, command=("app.py",), python=sys.executable, cwd=ROOT, **settings):
-    port, log = free_port(), folder / "app.log"
+def running_app(
+    folder, *, command=("app.py",), python=sys.executable, cwd=ROOT, port=None, **settings
+):
+    port, log = port or free_port(), folder / "app.log"
     environment = os.environ | {
         "GRADIO_SERVER_NAME": "127.0.0.1",
         "GRADIO_SERVER_PORT": str(port),

@@ -21,6 +21,7 @@ from models.tokenizer import Tokenizer
 from tests.rigs.app import ROOT, kill_tree
 from tests.rigs.footage import scrolling, write_tinyworlds, write_video
 from tests.rigs.loopback import free_port
+from training import loop, settings
 
 # The command line, saving at every step so that a kill can land in any stage, or in a save.
 EAGER = """
@@ -305,3 +306,19 @@ def test_training_on_cuda_learns(cli, tmp_path, monkeypatch):
     ).json["scores"]
     assert scores["reconstruction"]["psnr"] > 33
     assert scores["prediction"][1]["psnr"] > scores["prediction"][1]["copy_last"] + 3
+
+
+def test_a_run_goes_on_where_the_batches_are_of_another_size(cli, small, tmp_path, monkeypatch):
+    """As when a run that a GPU began is resumed on a CPU."""
+    words, real = ["train", small, "--out", tmp_path, "--steps", STEPS], loop.save_checkpoint
+
+    def killed(path, *parts):
+        real(path, *parts)
+        if path.stem == "dynamics":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "save_checkpoint", killed)
+        patch.setitem(settings.BATCHES, "dynamics", 3)
+        assert cli(*words).code
+    assert cli(*words, "--resume").code == 0

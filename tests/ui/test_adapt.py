@@ -13,12 +13,13 @@ from datasets import catalog, open_footage
 from datasets.catalog import TINYWORLDS, Game
 from models import World
 from models.config import WorldConfig
+from models.storage import WORLD_FILES, read_files
 from tests.rigs.worlds import released_folder
-from ui import files, gpu, kept, worlds
-from ui.make import adapt
-from ui.make.making import Making, Order
-from ui.make.workshop import Workshop
+from training.checkpoint import Progress
+from ui import files, gpu, kept, markup, uploads, worlds
+from ui.make.making import Order, begin
 from utils.errors import WorldletError
+from workflows import adapt, train
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def footage():
 @pytest.fixture(scope="module", autouse=True)
 def few_windows():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(adapt, "EFFORT", adapt.EFFORT._replace(windows=6))
+        patch.setattr(adapt, "EFFORT", adapt.EFFORT._replace(windows=6, late_dreams=0))
         yield
 
 
@@ -42,26 +43,20 @@ class Outcome(NamedTuple):
         return World.from_pretrained(self.folder)
 
 
-def handing_over(world):
-    """A trainer whose result is known."""
-
-    def train(training, report):
-        world.save(training.folder / "trained")
-        (training.folder / "training.txt").write_text("Copied.")
-        return ""
-
-    return train
+def handing_over(patch, name):
+    """Any training gives this world."""
+    finished = {"dynamics": Progress(history=[{"step": 0, "loss": 1}])}
+    patch.setattr(train, "take_over", lambda *_: (World.from_pretrained(name), finished))
 
 
 @pytest.fixture(scope="module")
-def outcomes(footage, base_world, coinrun_world, tmp_path_factory):
+def outcomes(footage, base_world, tmp_path_factory):
     folder, results = tmp_path_factory.mktemp("adapted"), {}
-    for name, world in (("better", World.from_pretrained("paddles")), ("worse", coinrun_world)):
-        train = handing_over(world)
-        results[name] = Outcome(
-            folder / name,
-            adapt.Adaptation(footage, base_world, folder / name, seconds=5).finish(train),
-        )
+    for name, world in (("better", "paddles"), ("worse", "racer")):
+        with pytest.MonkeyPatch.context() as patch:
+            handing_over(patch, world)
+            job = adapt.Adaptation(footage, base_world, folder / name, seconds=5)
+            results[name] = Outcome(job.out, job.run())
     return results
 
 
@@ -69,15 +64,10 @@ def test_a_better_result_is_kept_and_a_worse_one_gives_the_start_back(outcomes, 
     better, worse = outcomes["better"], outcomes["worse"]
     assert better.summary["improved"] and better.world.actions == ["none", "up", "down"]
     assert not worse.summary["improved"] and worse.summary["after"] == worse.summary["before"]
-    assert "the start is kept" in worse.summary["notes"][-1]
+    assert any("the start is kept" in note for note in worse.summary["notes"])
     stored = World.from_pretrained(worse.world.place)
     assert all(map(torch.equal, stored.networks.parameters(), base_world.networks.parameters()))
-    assert {path.name for path in worse.world.place.iterdir()} == {
-        "README.md",
-        "config.json",
-        "model.safetensors",
-        "scores.json",
-    }
+    assert tuple(read_files(worse.folder)) == WORLD_FILES
 
 
 def test_a_hub_games_best_world_becomes_its_default_and_a_worse_one_does_not(
@@ -109,18 +99,30 @@ def test_training_starts_from_base_2_unless_the_owner_has_a_base(
     assert worlds.default_start(None) == "base"
 
 
-def test_a_failed_training_leaves_nothing(footage, base_world, tmp_path):
-    def fail(training, report):
-        raise WorldletError("No luck.")
+def test_a_failed_training_leaves_only_its_message_and_frees_its_visitor(
+    empty_cache, monkeypatch, base_world
+):
+    monkeypatch.setitem(worlds.loaded, "base", base_world)
+    for _ in range(2):
+        (making := begin(Order(5, "tetris"))).advance()
+        assert "Unknown game 'tetris'" in kept.facts(making.name)["failure"]
+        assert [path.name for path in kept.folder_for(making.name).iterdir()] == ["made.json"]
 
-    with pytest.raises(WorldletError, match="No luck"):
-        adapt.Adaptation(footage, base_world, tmp_path / "world", seconds=5).finish(fail)
-    assert not list(tmp_path.iterdir())
+
+def test_advice_for_the_command_line_stays_off_the_page():
+    said = markup.alert("'--x' has no rate, so 7.5 is assumed. --source-fps sets it. Go on.")
+    assert "--x&#x27; has no rate, so 7.5 is assumed. Go on.<" in said
 
 
-def test_an_uploaded_world_is_deleted_in_time(outcomes, tmp_path, empty_cache):
-    adapt.write_zip(outcomes["better"].world.place, tmp_path / "world.zip")
-    name = kept.keep_upload(tmp_path / "world.zip")
+def test_an_uploaded_world_keeps_its_card_is_no_video_and_is_deleted_in_time(
+    outcomes, tmp_path, empty_cache, monkeypatch
+):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
+    zipped = Path(shutil.make_archive(tmp_path / "world", "zip", outcomes["better"].folder))
+    with pytest.raises(WorldletError, match="is a world, and no video"):
+        uploads.open_upload(zipped)
+    name = kept.keep_upload(zipped)
+    assert read_files(kept.zipped(name)) == read_files(outcomes["better"].folder)
     assert worlds.find_world(name).name == name
     os.utime(kept.private_folder(name), (time.time() - 60 * files.kept_minutes() - 1,) * 2)
     files.sweep()
@@ -169,10 +171,11 @@ def test_a_visitors_world_is_everyones_only_if_the_owner_allows_it_and_the_visit
     )
     monkeypatch.setitem(worlds.loaded, "base", base_world)
     monkeypatch.setitem(worlds.loaded, "base-2", World.from_pretrained("base-2"))
-    monkeypatch.setattr(gpu, "train_anywhere", handing_over(World.from_pretrained("paddles")))
-    making = Making(Workshop(), Order(5, "mine", share=ticked), lambda *_: None)
+    monkeypatch.setattr(gpu, "train_anywhere", lambda job, _: (job.run(), ""))
+    handing_over(monkeypatch, "paddles")
+    making = begin(Order(5, "mine", share=ticked), report=lambda *_: None)
     making.prepare()
-    assert making.train().summary["improved"] and worlds.default_world(game) == default
+    assert making.train()["improved"] and worlds.default_world(game) == default
 
 
 def test_a_world_whose_frames_are_too_small_is_refused(tmp_path):

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -243,6 +245,14 @@ def test_the_docs_client_snippets_run(app, video, page):
         names,
     )
     assert Path(names["video"]).stat().st_size and len(names["scores"]["psnr"]) == 16
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs cURL")
+def test_the_manuals_curl_example_runs_in_bash(app):
+    manual = (ROOT / "docs/interfaces.md").read_text("utf-8")
+    command = re.search(r"```bash\n(.*?)```", manual, re.S)[1]
+    words = ["bash", "-c", command.replace("http://127.0.0.1:7860", app.url)]
+    assert "coinrun-rollout.mp4" in subprocess.check_output(words, text=True, timeout=300)
 
 
 def test_tinyworlds_sonic_is_fetched_when_first_asked_for(client, hub, tmp_path):

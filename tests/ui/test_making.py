@@ -119,26 +119,24 @@ def test_a_zip_is_played_shared_by_its_link_and_trained_more_on_the_video_now_ch
 
     open_tab(page, 5)
     page.click("#make-more")
-    expect(page.locator("#make-message")).to_contain_text("no footage here to go on with")
+    expect(page.locator("#make-message")).to_contain_text("Upload a video")
     upload(page, "upload", video)
     expect(page.locator("#make-preview img")).to_have_count(3)
     page.click("#make-more")
     expect(page.locator("#make-result")).to_contain_text("last tenth of scroll.mp4")
 
-    page.locator("#make-upload").get_by_label("Clear").click()
-    keys = np.arange(299) // 5 % 2
-    np.savez(
-        tmp_path / "keyed.npz",
-        frames=np.stack(list(scrolling(300, 64, 64))),
-        actions=keys,
-        action_names=["NOOP", "RIGHT"],
-    )
-    upload(page, "upload", tmp_path / "keyed.npz")
-    expect(page.locator("#make-end input[type=number]")).to_have_value("20")
+    rows = (f"{frame},{('none', 'right')[frame // 10 % 2]}" for frame in range(300))
+    (tmp_path / "keys.csv").write_text("\n".join(["frame,action", *rows]))
+    page.get_by_text("Add the keys that you pressed").click()
+    upload(page, "keys", tmp_path / "keys.csv")
+    expect(page.locator("#make-keys").get_by_label("Clear")).to_be_visible()
     page.click("#make-more")
-    expect(page.locator("#make-result")).to_contain_text(
-        re.compile("of keyed.npz.*your recorded keys")
-    )
+    expect(page.locator("#make-result")).to_contain_text("your recorded keys")
+
+    page.locator("#make-upload").get_by_label("Clear").click()
+    np.savez(tmp_path / "arrays.npz", frames=np.stack(list(scrolling(300, 64, 64))))
+    upload(page, "upload", tmp_path / "arrays.npz")
+    expect(page.locator("#make-end input[type=number]")).to_have_value("20")
 
 
 def test_adapt_to_this_game_leads_to_the_tab_with_the_game_chosen(app, visit):

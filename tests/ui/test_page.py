@@ -1,6 +1,8 @@
 """The page, in Chromium."""
 
 import re
+import shutil
+import subprocess
 
 import httpx
 import numpy as np
@@ -17,6 +19,11 @@ from workflows.reconstruct import reconstruct
 
 SETTLED = """!document.querySelector(".pending")
     && document.getAnimations().every((each) => each.playState === "finished")"""
+WATCH_STALE = """() => (function look() {
+    const result = document.querySelector("#reconstruct-result").innerText;
+    window.seenUnmarked ||= result.includes("sonic") && !result.includes("have changed");
+    requestAnimationFrame(look);
+})()"""
 
 
 def choose(page, tab, game, frames, fps):
@@ -77,10 +84,12 @@ def test_picking_a_game_a_count_and_a_rate_gives_a_grid_and_a_playing_video(app,
     page.locator("#reconstruct-run").click()
     expect(page.get_by_text("Downloading sonic").first).to_be_visible()
     choose(page, "reconstruct", "Racer", 3, 5)  # while it runs
+    page.evaluate(WATCH_STALE)
     hub.go_on.set()
     expect(page.locator("#reconstruct-result .made-with")).to_contain_text(
         "sonic · 3 frames · 30 fps"
     )
+    assert page.evaluate("seenUnmarked") is False
     expect(page.locator("#reconstruct-result .outdated")).to_be_visible()
     expect(page.locator("#reconstruct-fps").get_by_label("5", exact=True)).to_be_checked()
     expect(page.locator("#reconstruct-result .story")).to_contain_text(
@@ -240,6 +249,12 @@ def test_every_api_example_runs_as_it_is_copied(app, visit):
     for snippet in snippets:
         exec(snippet.replace("seconds=30", "seconds=5"), names := {})
         assert names["result"]
+    page.get_by_role("button", name="cURL").click()
+    expect(commands := page.locator("code:has-text('EVENT_ID'):visible")).to_have_count(6)
+    for command in commands.all_inner_texts() if shutil.which("curl") else ():
+        words = ["bash", "-c", command.replace('"seconds": 30', '"seconds": 5')]
+        said = subprocess.run(words, capture_output=True, text=True, timeout=300).stdout
+        assert "event: complete" in said, command
 
 
 def test_a_server_shows_its_owners_games_footage_and_worlds(visit, video, tmp_path):
@@ -272,7 +287,7 @@ def test_a_private_spaces_token_is_not_handed_to_the_hubs_address_bar(browser):
         "<script>onmessage = (event) => (window.posted = event.data.queryString)</script>"
         '<iframe src="https://me.hf.space/?__sign=SECRET&tab=play&world=racer"></iframe>'
     )
-    space = f"<script>{script}; worldlet.begin()</script>"
+    space = f"<script>{script}; worldlet.showTab()</script>"
     page.route(
         "**/*",
         lambda route: route.fulfill(

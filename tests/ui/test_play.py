@@ -1,6 +1,7 @@
 """The Play tab in Chromium, and its routes without one."""
 
 import io
+import os
 import re
 
 import av
@@ -8,7 +9,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from datasets.catalog import BUILT_IN
+from models import World
+from tests.rigs.app import eventually
 from tests.rigs.browser import open_play, pick
+from tests.rigs.firefox import FIREFOX, firefox
 from tests.rigs.player import Player, Refused
 
 # The mean row of the cyan pixels at the left of a canvas.
@@ -24,6 +29,17 @@ GAMEPAD = """() => {
     dispatchEvent(new Event("gamepadconnected"));
 }"""
 SLOW_DEVICE = "const now = performance.now.bind(performance); performance.now = () => 100 * now()"
+FAST_DEVICE = "const now = performance.now.bind(performance); performance.now = () => now() / 10;"
+PIXELS = (
+    """[...document.querySelector("#screen").getContext("2d").getImageData(0, 0, 64, 64).data]"""
+)
+KEEP_PICTURES = """window.pictures = [];
+    addEventListener("frame", ({ target }) => pictures.push(target.toDataURL()), true);"""
+SAVE = """new Promise((done) => {
+    URL.createObjectURL = (clip) => void clip.bytes().then((all) => done(`${all}`));
+    HTMLAnchorElement.prototype.click = () => {};
+    for (const id of ["pause", "save"]) document.querySelector(`#play-${id}`).click();
+})"""
 SLOW_TO_START = """
     const now = performance.now.bind(performance), post = Worker.prototype.postMessage;
     let steps = 0;
@@ -116,10 +132,12 @@ def test_a_gamepad_starts_and_steers_and_the_autopilot_plays_in_the_browser(app,
 
 def test_a_cut_download_can_be_tried_again_and_a_wrong_link_offers_the_others(app, visit):
     page = visit(None)
+    page.route("**/player/player.js", lambda route: route.abort(), times=1)
     page.route("**/step.onnx", lambda route: route.fulfill(body=b"half"), times=1)
     page.goto(f"{app.url}/?tab=play&world=paddles")
-    expect(page.locator("#play-message")).to_contain_text("cut short")
-    page.click("#play-retry")
+    for cause in ("player's download failed", "The download failed"):
+        expect(page.locator("#play-message")).to_contain_text(cause)
+        page.click("#play-retry")
     expect(page.locator("#play-start")).to_be_enabled()
     for world, cause in (
         ("<i>x", "Unknown world '<i>x'"),
@@ -129,6 +147,106 @@ def test_a_cut_download_can_be_tried_again_and_a_wrong_link_offers_the_others(ap
         expect(page.locator("#play-message")).to_contain_text(cause)
     pick(page, "play-world", "Paddles")
     expect(page.locator("#play-start")).to_be_enabled()
+    page.route("**/play/find", lambda route: route.abort())
+    pick(page, "play-world", "Racer")
+    expect(page.locator("#play-message")).to_contain_text("cannot be reached")
+    assert not page.locator(".pad button, #real-screen:visible").count()
+    assert not any(page.evaluate(PIXELS))
+
+
+@pytest.mark.parametrize("lack", ["DecompressionStream", "Worker", "memory"])
+def test_a_browser_that_cannot_run_the_runtime_gets_the_servers_game(app, visit, lack):
+    (page := visit(None)).add_init_script(f"delete window.{lack}")
+    if lack == "memory":
+        refusal = "WebAssembly.Memory = function () { throw new RangeError('Out of memory') };"
+        page.context.route(
+            "**/worker.js",
+            lambda r: r.fulfill(response=(got := r.fetch()), body=refusal + got.text()),
+        )
+    open_play(page, app.url)
+    expect(page.locator("#play-where")).to_contain_text("server's CPU, as this browser cannot")
+    page.click("#play-start")
+    expect(page.locator("#screen")).not_to_have_attribute("data-frame", "0")
+
+
+def test_a_finished_game_stays_until_start_and_can_be_rewound_and_saved(app, visit):
+    (page := visit(None, width=390, has_touch=True)).add_init_script(KEEP_PICTURES)
+    open_play(page, app.url, "bricks")
+    player, message, left = map(page.locator, (".play", "#play-message", "[data-key=ArrowLeft]"))
+
+    def lose():
+        page.keyboard.down("ArrowLeft")
+        expect(message).to_contain_text("Game over")
+        page.keyboard.up("ArrowLeft")
+
+    place = left.bounding_box()
+    left.tap()
+    lose()
+    *_, before, last = pictures = page.evaluate("pictures")
+    assert before == last  # the untrained picture of the end is not shown
+    expect(page.locator("#play-score")).to_contain_text(re.compile(r"\d won, \d lost"))
+    left.tap(), page.tap("#screen")
+    with page.expect_download():
+        page.click("#play-save")
+    expect(message).to_contain_text("Game over")
+    assert page.evaluate("pictures") == pictures and left.bounding_box() == place
+
+    page.keyboard.down("Backspace")
+    page.wait_for_function(f"pictures.length > {len(pictures) + 5}")
+    page.keyboard.up("Backspace")
+    assert page.evaluate("pictures")[len(pictures) :][:5] == pictures[-2:-7:-1]
+    lose()
+    page.click("#play-restart")
+    expect(player).to_have_attribute("data-state", "ready")
+    expect(message).not_to_contain_text("Game over")
+
+
+@pytest.mark.parametrize("game", [n for n in BUILT_IN if World.from_pretrained(n).exportable])
+def test_every_default_world_that_exports_steps_in_the_browser_itself(app, visit, game):
+    (page := visit(None)).add_init_script(FAST_DEVICE + KEEP_PICTURES)
+    open_play(page, app.url, game)
+    expect(page.locator("#play-where")).to_contain_text("in your browser")
+    page.context.set_offline(True)
+    page.click("#play-start")
+    page.keyboard.down("ArrowRight")
+    page.wait_for_function("new Set(pictures).size > 3")
+
+
+@pytest.mark.parametrize("game", ["crafter", "freedoom", "zelda"])
+def test_the_others_and_a_game_from_the_hub_step_on_the_server(app, visit, game):
+    (page := visit(None)).add_init_script(KEEP_PICTURES)
+    open_play(page, app.url, game)
+    expect(page.locator("#play-where")).to_contain_text("server's CPU")
+    page.click("#play-start")
+    page.keyboard.down("ArrowRight")
+    expect(page.locator("#play-action")).to_contain_text("right")
+    page.wait_for_function("new Set(pictures).size > 1")
+
+
+@pytest.mark.skipif(not (FIREFOX or os.environ.get("CI")), reason="needs Firefox")
+def test_the_player_plays_in_firefox_and_its_clip_has_a_length(app, tmp_path):
+    with firefox(tmp_path / "profile") as page:
+        page.goto(f"{app.url}/?tab=play&world=paddles")
+        page.evaluate(FAST_DEVICE)
+        eventually(lambda: page.evaluate("!!document.querySelector('#play-start:enabled')"))
+        assert "in your browser" in page.evaluate("document.querySelector('#play-where').innerText")
+        page.evaluate("delete performance.now; document.querySelector('#play-start').click()")
+        page.hold("\ue013")  # the up arrow
+        eventually(lambda: page.evaluate(f"({PADDLE})('screen') < 14"))
+        eventually(lambda: page.evaluate("document.querySelector('#screen').dataset.frame > 20"))
+        clip = bytes(map(int, page.evaluate(SAVE).split(",")))
+    with av.open(io.BytesIO(clip)) as video:
+        assert video.duration > av.time_base and next(video.decode()).width == 768
+
+
+def test_a_page_that_waits_for_a_seat_starts_when_one_is_free(app, visit):
+    open_play(page := visit(None), app.url, "base")
+    with Player(app.url, "paddles").stream() as one, Player(app.url, "paddles").stream() as other:
+        assert "picture" in next(one) and "picture" in next(other)
+        page.click("#play-start")
+        expect(page.locator("#play-message")).to_contain_text("Every seat is taken")
+    expect(page.locator("#screen")).not_to_have_attribute("data-frame", "0")
+    expect(page.locator("#play-message")).to_be_empty()
 
 
 def test_a_device_that_is_too_slow_plays_on_the_server(app, visit):

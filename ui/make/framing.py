@@ -1,14 +1,16 @@
 """The crop and the trim of an uploaded video: sliders, and a preview of what they keep."""
 
+import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 import numpy as np
 
 from ui import markup
-from ui.controls import EVENT
-from ui.files import kept_minutes, uploaded_path
+from ui.controls import EVENT, PLAIN, QUIET, Updates
+from ui.files import uploaded_path
 from ui.progress import progress_report
 from ui.uploads import MAX_MINUTES, MAX_SECONDS, Preview, preview
 from utils.errors import WorldletError, whole_number
@@ -17,56 +19,57 @@ _EDGES = ("Left", "Top", "Right", "Bottom")
 
 
 class Framing:
-    def __init__(self) -> None:
-        self.preview = gr.State(None, time_to_live=60 * kept_minutes())
-        with gr.Column(visible=False, elem_id="make-framing") as self.panel:
-            self.picture = gr.HTML(js_on_load=None, apply_default_css=False, elem_id="make-preview")
-            self.sliders = []
+    """With all sliders at 0, nothing has been chosen yet."""
+
+    def __init__(self, upload: gr.File, message: gr.HTML) -> None:
+        self.sliders: dict[str, gr.Slider] = {}
+        with gr.Column(visible="hidden", elem_id="make-framing") as self._panel:
+            self._picture = gr.HTML(elem_id="make-preview", **PLAIN)
             for labels in (_EDGES[::2], _EDGES[1::2], ("Start (s)", "End (s)")):
                 with gr.Row():
-                    self.sliders += [
-                        gr.Slider(
-                            0, 1, 0, step=1, label=label, elem_id=f"make-{label.split()[0].lower()}"
-                        )
-                        for label in labels
-                    ]
+                    for label in labels:
+                        name = label.split()[0].lower()
+                        slider = gr.Slider(0, 2**13, 0, step=1, label=label, elem_id=f"make-{name}")
+                        self.sliders[name] = slider
+        self._inputs, self._message = [upload, *self.sliders.values()], message
+        moves = [slider.input for slider in self.sliders.values()]
+        gr.on(moves, _show, self._inputs, self._picture, trigger_mode="always_last", **QUIET)
 
-        gr.on(
-            [slider.input for slider in self.sliders],
-            _show,
-            [self.preview, *self.sliders],
-            self.picture,
-            show_progress="hidden",
-            trigger_mode="always_last",
-            **EVENT,
+    def follow(self, on: Callable[..., Any]) -> None:
+        outputs = [self._message, self._panel, self._picture, *self.sliders.values()]
+        on(self._on_upload, self._inputs, outputs, show_progress_on=self._inputs[0], **EVENT)
+
+    def _on_upload(self, file: Any, *values: Any) -> Updates:
+        if not file:
+            return {self._panel: gr.update(visible="hidden")}
+        try:
+            found = _preview(uploaded_path(file))
+        except WorldletError as error:
+            return {self._panel: gr.update(visible="hidden"), self._message: markup.alert(error)}
+        (width, height), box, seconds = found.size, found.box, max(1, int(np.ceil(found.seconds)))
+        if not any(values):
+            values = box.x, box.x + box.width, box.y, box.y + box.height, 0, seconds
+        limits = zip(
+            self.sliders.values(), values, np.repeat([width, height, seconds], 2), strict=True
         )
-
-    def follow(self, on: Callable[..., Any], upload: gr.File, message: gr.HTML) -> None:
-        def on_upload(file: Any) -> list[Any]:
-            try:
-                found = preview(uploaded_path(file), progress_report()) if file else None
-            except WorldletError as error:
-                return [markup.alert(error), None, gr.update(visible=False), "", *[gr.skip()] * 6]
-            if not found:
-                return [gr.skip(), None, gr.update(visible=False), "", *[gr.skip()] * 6]
-            (width, height), box, seconds = (
-                found.size,
-                found.box,
-                max(1, int(np.ceil(found.seconds))),
-            )
-            values = [box.x, box.x + box.width, box.y, box.y + box.height, 0, seconds]
-            most = [width, width, height, height, seconds, seconds]
-            sliders = [gr.update(value=v, maximum=m) for v, m in zip(values, most, strict=True)]
-            return [gr.skip(), found, gr.update(visible=True), _show(found, *values), *sliders]
-
-        outputs = [message, self.preview, self.panel, self.picture, *self.sliders]
-        on(on_upload, upload, outputs, show_progress_on=upload, **EVENT)
+        sliders = {box: gr.update(value=value, maximum=int(most)) for box, value, most in limits}
+        return {
+            self._panel: gr.update(visible=True),
+            self._picture: _show(file, *values),
+            **sliders,
+        }
 
 
-def chosen(found: Preview | None, *values: Any) -> dict[str, Any]:
+@functools.lru_cache(16)
+def _preview(path: Path) -> Preview:
+    return preview(path, progress_report())
+
+
+def chosen(file: Any, *values: Any) -> dict[str, Any]:
     """The sliders' unchecked values, as the options of `open_for_training`."""
-    if found is None:  # Train was pressed before the preview came
+    if not (file and any(values)):
         return {}
+    found = _preview(uploaded_path(file))
     left, right, top, bottom, start, end = values
     edges = zip(_EDGES, (left, top, right, bottom), found.size * 2, strict=True)
     left, top, right, bottom = (whole_number(name, edge, 0, most) for name, edge, most in edges)
@@ -76,13 +79,13 @@ def chosen(found: Preview | None, *values: Any) -> dict[str, Any]:
     return {"crop": (left, top, right - left, bottom - top), "trim": (start, end)}
 
 
-def _show(found: Preview | None, *values: Any) -> str:
+def _show(file: Any, *values: Any) -> str:
     try:
-        options = chosen(found, *values)
+        if not (options := chosen(file, *values)):
+            return ""
     except WorldletError as error:
         return markup.alert(error)
-    if found is None:
-        return ""
+    found = _preview(uploaded_path(file))
     x, y, width, height = 100 * np.divide(options["crop"], found.size * 2)
     frame = f'<i style="left:{x:.2f}%;top:{y:.2f}%;width:{width:.2f}%;height:{height:.2f}%"></i>'
     (start, end), cells = options["trim"], []

@@ -9,10 +9,9 @@ from PIL import Image
 
 from models.world import World
 from training.watch import SAMPLE, read_metrics
-from ui import gpu, markup, worlds
-from ui.make.adapt import Adaptation
-from ui.make.training import RUN
+from ui import gpu, markup
 from utils.figures import line_plot
+from workflows.adapt import Adaptation, Summary
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
@@ -32,8 +31,7 @@ def progress(doing: str, share: float, adaptation: Adaptation | None) -> str:
 
 
 def _live(adaptation: Adaptation) -> str:
-    folder = adaptation.training.folder / RUN
-    if not (rows := [row for row in read_metrics(folder) if "psnr" in row]):
+    if not (rows := [row for row in read_metrics(adaptation.out) if "psnr" in row]):
         return ""
     stage = rows[-1]["stage"]
     lines = {
@@ -42,7 +40,7 @@ def _live(adaptation: Adaptation) -> str:
     }
     about = f"Step {rows[-1]['step']}, loss {rows[-1]['loss']:.3f}. Scored on held-out frames."
     panels = markup.section(f"The {stage} so far", about, line_plot(lines, "step", "PSNR (dB)"))
-    with Image.open(folder / SAMPLE) as sample:
+    with Image.open(adaptation.out / SAMPLE) as sample:
         picture = markup.image(np.asarray(sample), "A sample")
     panels += markup.section("A sample", f"Real above, and {_WATCHED[stage][0]} below.", picture)
     return f'<div class="panels">{panels}</div>'
@@ -57,7 +55,7 @@ def opened(title: str, world: World) -> str:
     return f'{markup.story(sentence, ())}<div class="panel">{markup.grid(6, cells)}</div>'
 
 
-def result(adaptation: Adaptation, summary: dict[str, Any]) -> str:
+def result(adaptation: Adaptation, start: World, summary: Summary) -> str:
     footage, before, after = adaptation.footage, summary["before"], summary["after"]
     headline = [
         (
@@ -78,19 +76,16 @@ def result(adaptation: Adaptation, summary: dict[str, Any]) -> str:
     redrawn: dict[str, Any] = {}
     dreamed: dict[str, Any] = {}
     part: dict[str, Any] = {"part": footage.held_out}
-    for title, world in (
-        ("Before", adaptation.start),
-        ("After", worlds.find_world(summary["world"])),
-    ):
+    for title, world in (("Before", start), ("After", World.from_pretrained(adaptation.out))):
         shown = reconstruct(world, footage, num_frames=1, run=gpu.run_on_cpu, **part)
         redrawn |= {"Real": shown.original[:, 0], title: shown.reconstruction[:, 0]}
         plan = Rollout(world, footage, num_frames=_DREAMED_STEPS[-1], **part)
         frames = plan.dream_whole(gpu.run_on_cpu)[0]
         steps = [step - 1 for step in _DREAMED_STEPS if step <= len(plan.truth_indices)]
         dreamed |= {"Real": [plan.truth(n) for n in steps], title: [frames[n].frame for n in steps]}
-    listed = ", ".join(str(n + 1) for n in steps)
+    listed = f"Frame{'s' * (len(steps) > 1)} {', '.join(str(n + 1) for n in steps)}"
     panels = _panel("Reconstruction", "Frames drawn from their tokens.", redrawn)
-    panels += _panel("Dream", f"Steps {listed} from a real start.", dreamed)
+    panels += _panel("Dream", f"{listed} after a real start.", dreamed)
     story = markup.story(sentence, summary["notes"])
     return f'{markup.figures(headline)}{story}<div class="panels">{panels}</div>'
 

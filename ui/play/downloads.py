@@ -11,7 +11,7 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -21,6 +21,7 @@ from models.world import World
 from ui import kept, worlds
 from ui.files import seconds_left
 from ui.play.routes import plainly, posted
+from ui.play.tab import DREAMS
 from utils.errors import WorldletError, quoted
 from utils.files import ASSETS, digest, stamp
 from workflows.site import PLAYER, RUNTIME, Files, player_files, world_files
@@ -38,6 +39,7 @@ def routes() -> list[BaseRoute]:
         Route("/play/find", plainly(_find), methods=["POST"]),
         Route("/play/worlds/{name}/{version}/{file}", plainly(_file)),
         Route("/play/site/{name}", plainly(_site)),
+        Route(f"/play/{DREAMS.name}", lambda _: FileResponse(DREAMS)),
         Mount("/play/player", _Revalidated(directory=PLAYER)),
         Mount("/play/runtime", _Revalidated(directory=RUNTIME)),
     ]

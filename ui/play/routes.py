@@ -26,7 +26,7 @@ from starlette.routing import Route
 from datasets.catalog import find_game
 from datasets.opening import open_for_scoring
 from ui import worlds
-from ui.play.seats import Seats, Table
+from ui.play.seats import NoSeat, Seats, Table
 from ui.play.session import Play
 from utils.errors import WorldletError, whole_number
 from workflows.choices import check_seed
@@ -89,7 +89,7 @@ class Stream:
             table = self._seats.find(ticket)
             mine = self._seats.take(table)
         except WorldletError as error:
-            yield _event({"stopped": str(error)})
+            yield _event({"stopped": str(error), "waiting": isinstance(error, NoSeat)})
             return
         loop, period = asyncio.get_running_loop(), 1 / table.play.fps
         due = beat = time.monotonic()
@@ -97,6 +97,8 @@ class Stream:
             while table.stream is mine and not table.why_to_stop():
                 table.pressed.clear()
                 yield await loop.run_in_executor(self._tickers, _tick, table, due)
+                if table.play.ended:
+                    return
                 # After a hitch it catches up by one frame at most, and then goes on from there.
                 beat = max(beat + period, time.monotonic() - period)
                 due = await _wait(table, max(due + _SHORTEST_WAIT, beat - period), beat)
@@ -135,7 +137,7 @@ async def _wait(table: Table, soonest: float, beat: float) -> float:
 def _tick(table: Table, due: float) -> str:
     order, picture = table.order, table.play.tick(table.dreamer)
     facts = {"order": order, "due": 1000 * due, "action": table.play.action}
-    facts |= {"score": table.play.score, "ended": table.play.ended}
+    facts |= {"score": table.play.score, "lost": table.play.lost, "ended": table.play.ended}
     return _event(facts | {"picture": _png(picture)})
 
 

@@ -18,6 +18,10 @@ _MOST_OPEN = 32
 _MOST_SEATS = 12  # each is a process, with its own copy of torch in memory
 
 
+class NoSeat(WorldletError):
+    """Asking again may get one."""
+
+
 def seat_count() -> int:
     """A step takes about a third of a core, at 15 a second."""
     if text := os.environ.get("WORLDLET_SEATS", "").strip():
@@ -84,9 +88,8 @@ class Seats:
         others = [other for other in self._tables.values() if other is not table]
         taken = [other.dreamer for other in others if other.seated]
         if not (free := [dreamer for dreamer in self._dreamers if dreamer not in taken]):
-            raise WorldletError(
-                f"Every seat is taken: this server runs {self.count} at once. "
-                "Wait a moment, and press Start again."
+            raise NoSeat(
+                f"Every seat is taken: this server runs {self.count} at once. Waiting for one…"
             )
         if table.dreamer not in free:
             table.dreamer = free[0]

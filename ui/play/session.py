@@ -60,7 +60,7 @@ class Play:
         self._tapped: set[str] = set()
         self._autopilot, self.action = False, world.actions[0]
         scored = bool(world.rewards)
-        self.score, self.ended = 0.0 if scored else None, False  # both of the dream
+        self.score, self.lost, self.ended = 0.0 if scored else None, 0.0, False  # of the dream
         self._lock, self._ticking = threading.Lock(), threading.Lock()  # for the keys; for the rest
         self._recent = collections.deque([self.picture], round(SAVED_SECONDS * self.fps))
 
@@ -113,10 +113,12 @@ class Play:
                 pilot(frame) for pilot, frame in zip(self._pilots, self._frames, strict=True)
             ]
         steps = [each.step(a) for each, a in zip(self._environments, actions, strict=True)]
-        self._frames = [self.world.fit(step.frame) for step in steps]
         self.action, self.ended = self.world.actions[actions[0]], steps[0].cut
+        if not self.ended:  # the picture of a step that ends the game was never trained
+            self._frames = [self.world.fit(step.frame) for step in steps]
         if self.score is not None:
             self.score += steps[0].reward
+            self.lost += max(0, -steps[0].reward)
         return self.picture
 
     def save(self, path: Path) -> None:

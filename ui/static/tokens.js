@@ -35,6 +35,7 @@ function pick(place) {
   const token = (edited ?? facts.tokens[number])[row][column];
   const digits = Array.from({ length: facts.digits }, (_, n) => Math.floor(token / facts.levels ** n) % facts.levels);
   const more = edited ? " The error is that of the unchanged frame." : copied === null ? "" : ` Token ${copied} is copied.`;
+  find(".token").style.translate = "";
   find(".token").textContent = `Frame ${facts.indices[number]}, row ${row}, column ${column}: token ${token}, digits ${digits.join(" ")}.${more}`;
   find("[data-do=paste]").disabled = copied === null;
   find("[data-do=undo]").disabled = !edited;
@@ -56,7 +57,12 @@ view.addEventListener("click", (event) => {
   const [, rows, columns] = current();
   if (frame) {
     const box = frame.getBoundingClientRect();
-    return pick([+frame.dataset.number, (rows * (event.clientY - box.top)) / box.height, (columns * (event.clientX - box.left)) / box.width]);
+    pick([+frame.dataset.number, (rows * (event.clientY - box.top)) / box.height, (columns * (event.clientX - box.left)) / box.width]);
+    // If the readout's own place is out of sight, it floats beside the finger.
+    const home = find(".token").getBoundingClientRect();
+    const top = event.clientY > home.height + 40 ? event.clientY - home.height - 30 : event.clientY + 30;
+    if (home.top < 0 || home.bottom > innerHeight || Math.abs(top - home.top) > screen.availHeight / 2) find(".token").style.translate = `0 ${top - home.top}px`;
+    return;
   }
   if (order === "copy") copied = pick(at);
   if (order === "paste") paste();
