@@ -27,6 +27,7 @@ _ABOUT = {
     "video": "A video, a GIF or a file of arrays, as handle_file('clip.mp4'). No URL but this one.",
     "seconds": "Of training: from 5 to 60 on ZeroGPU, and to 600 elsewhere.",
 }
+_EXIT = "\nglobalThis.process?.exit(); // in Node, where the client would stay connected"
 _FRAMES = 600
 
 
@@ -64,4 +65,4 @@ def snippets(name: str, endpoint: dict, root: str, **options: Any) -> dict[str, 
     bash = re.sub(r"read EVENT_ID; .*", r"{ \g<0>; }", found["bash"])
     bash = bash.replace("$(curl", f"$(curl -s {root}{ROUTE.path} | curl")
     bash = bash.replace("/path/to/your/file", "-;filename=example.mp4")
-    return found | {"bash": bash, "javascript": f"{found['javascript']}\nclient.close();"}
+    return found | {"bash": bash, "javascript": found["javascript"] + _EXIT}

@@ -218,8 +218,10 @@ def test_the_others_and_a_game_from_the_hub_step_on_the_server(app, visit, game)
     open_play(page, app.url, game)
     expect(page.locator("#play-where")).to_contain_text("server's CPU")
     page.click("#play-start")
-    page.keyboard.down("ArrowRight")
-    expect(page.locator("#play-action")).to_contain_text("right")
+    for way in ("Right", "Left", "Up"):  # a wall may stand on one side
+        page.keyboard.down(f"Arrow{way}")
+        page.wait_for_function(f"pictures.length > {page.evaluate('pictures.length') + 4}")
+        page.keyboard.up(f"Arrow{way}")
     page.wait_for_function("new Set(pictures).size > 1")
 
 

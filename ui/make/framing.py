@@ -23,7 +23,7 @@ class Framing:
 
     def __init__(self, upload: gr.File, message: gr.HTML) -> None:
         self.sliders: dict[str, gr.Slider] = {}
-        with gr.Column(visible="hidden", elem_id="make-framing") as self._panel:
+        with gr.Column(elem_id="make-framing"):  # page.css hides it while it has no picture
             self._picture = gr.HTML(elem_id="make-preview", **PLAIN)
             for labels in (_EDGES[::2], _EDGES[1::2], ("Start (s)", "End (s)")):
                 with gr.Row():
@@ -36,16 +36,16 @@ class Framing:
         gr.on(moves, _show, self._inputs, self._picture, trigger_mode="always_last", **QUIET)
 
     def follow(self, on: Callable[..., Any]) -> None:
-        outputs = [self._message, self._panel, self._picture, *self.sliders.values()]
+        outputs = [self._message, self._picture, *self.sliders.values()]
         on(self._on_upload, self._inputs, outputs, show_progress_on=self._inputs[0], **EVENT)
 
     def _on_upload(self, file: Any, *values: Any) -> Updates:
         if not file:
-            return {self._panel: gr.update(visible="hidden")}
+            return {self._picture: ""}
         try:
             found = _preview(uploaded_path(file))
         except WorldletError as error:
-            return {self._panel: gr.update(visible="hidden"), self._message: markup.alert(error)}
+            return {self._picture: "", self._message: markup.alert(error)}
         (width, height), box, seconds = found.size, found.box, max(1, int(np.ceil(found.seconds)))
         if not any(values):
             values = box.x, box.x + box.width, box.y, box.y + box.height, 0, seconds
@@ -53,11 +53,7 @@ class Framing:
             self.sliders.values(), values, np.repeat([width, height, seconds], 2), strict=True
         )
         sliders = {box: gr.update(value=value, maximum=int(most)) for box, value, most in limits}
-        return {
-            self._panel: gr.update(visible=True),
-            self._picture: _show(file, *values),
-            **sliders,
-        }
+        return {self._picture: _show(file, *values), **sliders}
 
 
 @functools.lru_cache(16)
@@ -82,7 +78,7 @@ def chosen(file: Any, *values: Any) -> dict[str, Any]:
 def _show(file: Any, *values: Any) -> str:
     try:
         if not (options := chosen(file, *values)):
-            return ""
+            return markup.alert("With every slider at 0, it finds the game by itself.") * bool(file)
     except WorldletError as error:
         return markup.alert(error)
     found = _preview(uploaded_path(file))
