@@ -1,13 +1,18 @@
 """Draws the manual's pictures of the models, and the README's animation, from fixed seeds."""
 
+import io
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from datasets import open_footage
 from evaluation.drift import search_for
 from models import World
+from tests.rigs.app import running_app
+from tests.rigs.browser import chromium, open_play
 from ui.inside import COLOURS
 from ui.play.session import Play
 from utils.figures import labelled, save_png, stack
@@ -85,7 +90,26 @@ def animation(path: Path, steps: int = 75) -> None:
             add(stack(frames, across=True))
 
 
+def page(path: Path) -> None:
+    """As a laptop opens it, beside Play on a phone."""
+    with (
+        tempfile.TemporaryDirectory() as work,
+        running_app(Path(work)) as app,
+        chromium() as browser,
+    ):
+        laptop, phone = (
+            browser.new_page(viewport={"width": n, "height": 664}) for n in (1280, 390)
+        )
+        laptop.goto(app.url)
+        open_play(phone, app.url, "racer")
+        shots = [
+            Image.open(io.BytesIO(each.screenshot())).convert("RGB") for each in (laptop, phone)
+        ]
+    save_png(path, stack(list(map(np.asarray, shots)), across=True))
+
+
 if __name__ == "__main__":
     for draw in (tokenizer, actions, dynamics, search, autopilot):
         save_png(DOCS / f"{draw.__name__}.png", draw())
     animation(ASSETS / "pictures" / "play.gif")
+    page(DOCS / "page.png")
