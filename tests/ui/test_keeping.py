@@ -53,14 +53,14 @@ def test_the_temperature_and_the_autopilot_outlive_a_reload(app, visit):
     assert page.is_checked("#play-autopilot") and page.input_value("#play-temperature") == "0.75"
 
 
-def test_a_links_slow_result_never_replaces_a_newer_one(app, visit, hub):
-    hub.faults["pole_position_frames.h5"] = "stall"
-    page = visit(app, "?tab=rollout&game=pole_position&frames=2")
+def test_a_links_slow_result_never_replaces_a_newer_one(app, client, visit):
+    page = visit(app, "?tab=rollout&game=freedoom&frames=200")
+    expect(page.get_by_text("Dreaming").first).to_be_visible()
     pick(page, "rollout-game", "Paddles")
+    page.fill("#rollout-frames input[type=number]", "2")
     page.click("#rollout-run")
     expect(made_with := page.locator("#rollout-summary .made-with")).to_contain_text("paddles")
-    hub.go_on.set()
-    app.client().predict("pole_position", 8, api_name="/rollout")  # it would be done by now
+    client.predict("freedoom", 128, api_name="/rollout")  # it waits for the link's turn to end
     page.wait_for_timeout(1000)
     assert "paddles" in made_with.inner_text() and not page.locator(".alert").count()
 
