@@ -15,7 +15,7 @@ or cells. Features have their channels last, where most layers are plain matrix 
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,7 +35,7 @@ CONDITION = 64
 OCTAVES = 4  # of the waves that tell a token where it is
 HEADS, HEAD_SIZE = 6, 14  # of the attention pooling
 STRIP = 16  # features that are pooled along each row, and as many along each column
-CHANGE = [2, 4 * PATCH**2]  # what a token says of the next frame: its flow, and its patch's paint
+CHANGE = [2, 5 * PATCH**2]  # what a token says of the next frame: its flow, and its patch's paint
 # A smaller flow, in pixels, or paint is exactly none. So what stands still stays sharp for ever.
 DEAD_FLOW, DEAD_PAINT = 0.1, 0.1
 
@@ -43,7 +43,7 @@ DEAD_FLOW, DEAD_PAINT = 0.1, 0.1
 PIXEL_NATS = 20  # for a pixel that is as wrong as can be; WEIGHTS are times that
 WEIGHTS = {"frame": 1, "guess": 0.5, "contrast": 0.3, "colour": 0.5, "hue": 4, "idle": 0.2}
 PRIOR_WEIGHT = 0.5
-OUTCOME_WEIGHT = 60
+OUTCOME_WEIGHT, RARE_WEIGHT = 60, 4  # the second for a reward that is not the commonest
 SHARPNESS = 3  # of the softmax through which the rate reaches the posterior
 
 
@@ -120,6 +120,9 @@ class Dynamics(nn.Module):
         self.trunk = UNet(fine, coarse, config.blocks)
         self.guess = nn.Linear(fine, sum(CHANGE))
         self.pan = nn.Linear(CONDITION, 2)  # the flow that the whole picture shares
+        self.outcome = Event(
+            fine, len(config.rewards)
+        )  # the end, and each reward but the commonest
 
         self.from_guess = nn.Linear(patch, fine)
         self.to_cells = Down(fine, coarse)
@@ -133,7 +136,6 @@ class Dynamics(nn.Module):
         self.to_tokens = Up(coarse, fine)
         self.decode_tokens = Blocks(fine, config.blocks)
         self.correction = nn.Linear(fine, sum(CHANGE))
-        self.reward, self.end = Event(fine, len(config.rewards)), Event(fine, 1)
         # Untrained, it copies the last frame.
         start_at_zero(self.guess, self.pan, self.prior, self.correction)
 
@@ -173,6 +175,8 @@ class Dynamics(nn.Module):
         flow, paint = (self.guess(features).float() / 2).split(CHANGE, dim=3)
         flow = (flow + self.pan(condition)[:, None, None]).permute(0, 3, 1, 2)
         guess = compose(last, flow, paint)
+        outcome = self.outcome(features, guess.detach() - last)
+        end, reward = outcome[:, 0], torch.cat([0 * outcome[:, :1], outcome[:, 1:]], dim=1)
 
         x = x + self.from_guess(patches(guess.detach() - colour))
         cells = cells + self.to_cells(x)
@@ -193,9 +197,6 @@ class Dynamics(nn.Module):
         more_flow, more_paint = (self.correction(x).float() / 2).split(CHANGE, dim=3)
         flow, paint = flow + more_flow.permute(0, 3, 1, 2), paint + more_paint
         frame = compose(last, flow, paint)
-        reward = self.reward(x, frame.detach() - last)
-        reward = torch.cat([0 * reward[:, :1], reward[:, 1:]], dim=1)  # against the commonest
-        end = self.end(features, guess.detach() - last)[:, 0]
         return Prediction(frame, guess, flow, paint, codes, logits, posterior, reward, end)
 
 
@@ -206,22 +207,39 @@ def places_on(grid_NCHW: Tensor) -> Tensor:
 
 
 def compose(last_N3HW: Tensor, flow_N2HW: Tensor, paint_NHWC: Tensor) -> Tensor:
-    """The last frame, warped and painted over. The paint's fourth channel masks the warp, so that
-    a sprite can move and leave its background where it is.
+    """The last frame, warped and painted over. One mask keeps pixels from the warp, so that a
+    sprite can move and leave its background where it is; the other erases them.
     """
     flow, (height, width) = by_pixel(flow_N2HW), map(int, last_N3HW.shape[2:])
     rows, columns = (torch.arange(n, device=flow.device) + 0.5 for n in (height, width))
     xs, ys = (flow[:, 0] + columns) * (2 / width), (flow[:, 1] + rows[:, None]) * (2 / height)
     grid = torch.stack([xs, ys], dim=3) - 1
     warped = F.grid_sample(last_N3HW, grid, padding_mode="border", align_corners=False)
-    colours, mask = painting(paint_NHWC)
-    return warped + mask * (last_N3HW - warped) + colours
+    colours, keep, erase = painting(paint_NHWC)
+    moved = warped + keep * (last_N3HW - warped)
+    return moved + erase * (last_N3HW.mean(dim=(2, 3), keepdim=True) - moved) + colours
 
 
-def painting(paint_NHWC: Tensor) -> tuple[Tensor, Tensor]:
-    """For each pixel, the colours to add and the mask."""
-    paint = pixels(shrink(paint_NHWC, DEAD_PAINT))
-    return paint[:, :3], paint[:, 3:]
+def painting(paint_NHWC: Tensor) -> tuple[Tensor, ...]:
+    """For each pixel, the colours to add and the two masks."""
+    colours, masks = pixels(shrink(paint_NHWC, DEAD_PAINT)).split([3, 2], dim=1)
+    return colours, *(Saturate.apply(masks) if masks.requires_grad else masks.clamp(0, 1)).chunk(
+        2, 1
+    )
+
+
+class Saturate(torch.autograd.Function):
+    """Clamps to [0, 1], so that a mask is easily exact. From beyond, a gradient can lead back."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return x.clamp(0, 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        return gradient * ((x - x.clamp(0, 1)) * gradient >= 0)
 
 
 def by_pixel(flow_N2HW: Tensor) -> Tensor:
@@ -258,6 +276,7 @@ def loss(prediction: Prediction, truth: Truth, beta: Tensor) -> dict[str, Tensor
     nats = -log_prior.gather(3, prediction.codes_NHW[..., None]).sum(dim=(1, 2, 3))
     terms["rate"] = beta * (rate - rate.detach()) + PRIOR_WEIGHT * nats
     reward = F.cross_entropy(prediction.reward_NR, truth.reward_N, reduction="none")
+    reward = reward.where(truth.reward_N == 0, RARE_WEIGHT * reward)
     end = F.binary_cross_entropy_with_logits(
         prediction.end_N, truth.end_N.float(), reduction="none"
     )

@@ -138,12 +138,13 @@ class Dream:
 
     def _flow(self) -> Tensor | None:
         made = self._prediction()
-        return by_pixel(made.flow_N2HW) * (1 - painting(made.paint_NHWC)[1]).clamp(0, 1)
+        return by_pixel(made.flow_N2HW) * (1 - painting(made.paint_NHWC)[1])
 
     def _sources(self) -> Tensor:
         made, last = self._prediction(), self._last[0].frames_NT3HW[:, -1]
         changed = (self.state.frames_NT3HW[:, -1] - last).abs().amax(dim=1) > _VISIBLE
-        drawn = painting(made.paint_NHWC)[0].abs().amax(dim=1) > _VISIBLE
+        colours, _, erased = painting(made.paint_NHWC)
+        drawn = (colours.abs().amax(dim=1) > _VISIBLE) | (erased[:, 0] > 0.5)
         cells = (made.codes_NHW > 0).repeat_interleave(CELL, 1).repeat_interleave(CELL, 2)
         swayed = (made.frame_N3HW - made.guess_N3HW).abs().amax(dim=1) > _VISIBLE
         struck = swayed & cells[:, : last.shape[2], : last.shape[3]]

@@ -108,9 +108,10 @@ def inherit(world: World, start: World) -> None:
     by_action = weights["from_actions.weight"].unflatten(1, (ours.context, -1))
     likest = _likest_actions(world.config, start.config)
     weights["from_actions.weight"] = by_action[..., likest].flatten(1)
-    for name in ("reward.head.weight", "reward.head.bias"):
+    for name in ("outcome.head.weight", "outcome.head.bias"):
         known, weights[name] = weights[name], new.dynamics.state_dict()[name].clone()
-        for number, reward in enumerate(ours.rewards):
+        weights[name][0] = known[0]  # the end
+        for number, reward in enumerate(ours.rewards[1:], 1):
             if reward in theirs.rewards[1:]:
                 weights[name][number] = known[theirs.rewards.index(reward)]
     new.dynamics.load_state_dict(weights)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models import dynamics
@@ -27,6 +28,7 @@ LIFETIMES = (1.2, 50)  # the mean steps of its shortest-lived dream, and of its 
 STRAYED = 4  # a dream that is this many times as wrong as usual starts anew
 OUTCOME_SHARE, MOST_BOOST = 0.3, 60  # of the starts are at a reward, and as many at an end
 PRIORITIES = (0.3, 10)  # how much less, and more, a step is started at for its last loss
+TINTED, TINT = 0.3, 2  # the share of real contexts that are tinted, by so many usual errors
 # A ramp has the shares of the training at which it begins and ends, and its values there.
 CROP_RAMP = (0.2, 0.6), (1, 0)  # the share of the steps that train on crops
 BETA_RAMP = (0.1, 0.4), (0, 1)  # at first codes cost nothing, so that they come into use
@@ -101,19 +103,20 @@ def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int)
             rng.choice(len(pools), p=shares),
             rng.random() < np.interp(spent, *CROP_RAMP),
         )
+        count = batch_size * (CROPS if on_crops else 1)
         return {
             "group": group,
             "on_crops": on_crops,
             "part": torch.tensor(rng.integers(POOL_BATCHES)),
-            "lots": _uniform(rng, 2, batch_size * (CROPS if on_crops else 1)),
+            "lots": _uniform(rng, 2, count),
+            "tints": (2 * _uniform(rng, count, 3, 4, 4) - 1)
+            * (_uniform(rng, count, 1, 1, 1) < TINTED),
             "beta": torch.tensor(np.interp(spent, *BETA_RAMP), dtype=torch.float32),
         }
 
     def loss(batch: Batch) -> Losses:
-        pool, lots, beta = pools[batch["group"]], batch["lots"], batch["beta"]
-        terms = (
-            pool.crops(lots, beta) if batch["on_crops"] else pool.advance(batch["part"], lots, beta)
-        )
+        pool, drawn = pools[batch["group"]], (batch["lots"], batch["tints"], batch["beta"])
+        terms = pool.crops(*drawn) if batch["on_crops"] else pool.advance(batch["part"], *drawn)
         means = {name: term.mean() for name, term in terms.items()}
         return torch.stack([*means.values()]).sum(), means
 
@@ -154,7 +157,9 @@ class Pool(nn.Module):
         self.register_buffer("strayed_N", torch.ones_like(first, dtype=torch.bool))
         self.register_buffer("usual", torch.full((), 50.0, device=device))
 
-    def advance(self, part: Tensor, lots_2N: Tensor, beta: Tensor) -> dict[str, Tensor]:
+    def advance(
+        self, part: Tensor, lots_2N: Tensor, tints_N3HW: Tensor, beta: Tensor
+    ) -> dict[str, Tensor]:
         """The terms of the loss, for one part of the dreams. Lots are uniform in [0, 1)."""
         steps, (ending, place) = self._steps, lots_2N
         rows = part * len(place) + torch.arange(len(place), device=place.device)
@@ -162,7 +167,9 @@ class Pool(nn.Module):
         anew = (steps.weights[at] == 0) | self.strayed_N[rows] | (ending * self._lifetimes < 1)
         at = _draw((self._odds * self.priorities).cumsum(0), place).where(anew, at)
         real, actions = steps.context(at, self._world.context_length)
-        frames = real.where(anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows])
+        frames = self._tinted(real, tints_N3HW).where(
+            anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows]
+        )
         dreamed, terms = self._step(at, frames, actions, steps.frames[at], beta)
 
         with torch.no_grad():
@@ -174,7 +181,7 @@ class Pool(nn.Module):
             self.priorities[at] = priorities.where(~steps.ends[at], 1)
         return terms
 
-    def crops(self, lots_2N: Tensor, beta: Tensor) -> dict[str, Tensor]:
+    def crops(self, lots_2N: Tensor, tints_N3HW: Tensor, beta: Tensor) -> dict[str, Tensor]:
         """The same for real clips, cropped to where something happens. Most of a frame stands
         still, so these teach how things look and move several times as fast.
         """
@@ -192,8 +199,20 @@ class Pool(nn.Module):
         clips = clips[each, :, lines[0][:, :, None], lines[1][:, None]].movedim(3, 1)
         whole = places_on(frames[..., ::PATCH, ::PATCH, 0])[0]
         places = whole[lines[0][:, ::PATCH, None] // PATCH, lines[1][:, None, ::PATCH] // PATCH]
-        terms = self._step(at, clips[:, :-1], actions, clips[:, -1], beta, places)[1]
+        context = self._tinted(clips[:, :-1], tints_N3HW)
+        terms = self._step(at, context, actions, clips[:, -1], beta, places)[1]
         return terms | {"outcome": 0 * terms["outcome"]}  # its cause may lie outside the crop
+
+    def _tinted(self, frames_NTHW3: Tensor, tints_N3HW: Tensor) -> Tensor:
+        """Colours drift over hundreds of steps, and the pool's dreams are too short to show that.
+        So some contexts get a smooth tint, as strong as the model's usual error, to take out.
+        """
+        pixels = self.frames_NTHW3[0, 0, ..., 0].numel()
+        strength = TINT * 255 * (self.usual / (dynamics.PIXEL_NATS * pixels)).sqrt()
+        tints = F.interpolate(
+            tints_N3HW, frames_NTHW3.shape[2:4], mode="bilinear", align_corners=True
+        )
+        return (frames_NTHW3 + strength * tints.movedim(1, 3)[:, None]).round().clamp(0, 255).byte()
 
     def _step(
         self,

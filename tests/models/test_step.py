@@ -173,7 +173,7 @@ def test_a_flow_moves_the_picture_and_the_dream_tells_which_way():
 
 def test_a_flow_and_paint_too_small_to_act_still_get_a_gradient():
     last = to_floats(next(scrolling(1, 8, 8))[None])
-    flow, paint = (torch.full((1, 2, 2, n), 0.05, requires_grad=True) for n in (2, 64))
+    flow, paint = (torch.full((1, 2, 2, n), 0.05, requires_grad=True) for n in (2, 80))
     frame = compose(last, flow, paint)
     squared_error(frame, last.roll(1, 3)).backward()
     assert torch.allclose(frame, last, atol=1e-5) and flow.grad.any() and paint.grad.any()
@@ -212,3 +212,14 @@ def test_contrast_prefers_an_edge_a_pixel_off_to_a_blur_and_the_squared_error_do
     assert squared_error(contrast(off), contrast(true)) < squared_error(
         contrast(blur), contrast(true)
     )
+
+
+def test_a_mask_beyond_1_erases_exactly_and_only_a_gradient_that_leads_back_reaches_it():
+    last = torch.rand(1, 3, 4, 4, generator=torch.Generator().manual_seed(0))
+    paint = torch.zeros(1, 1, 1, 80)
+    paint[..., 64:] = 3
+    frame = compose(last, torch.zeros(1, 2, 1, 1), paint.requires_grad_())
+    assert torch.allclose(frame, mean := last.mean(dim=(2, 3), keepdim=True), atol=1e-6)
+    for wanted, moves in ((last, True), (2 * mean - last, False)):
+        (gradient,) = torch.autograd.grad((frame - wanted).square().sum(), paint, retain_graph=True)
+        assert bool(gradient[..., 64:].any()) == moves

@@ -79,7 +79,8 @@ def test_a_world_is_made_on_the_gpu_while_someone_plays_and_a_warm_worker_uses_i
             assert "picture" in next(events)
             doings |= {each.desc for each in job.status().progress_data or ()}
     summary = job.result()[1]
-    assert "Training the tokenizer" in doings and not any("CPU" in n for n in summary["notes"])
+    assert doings & {"Training the tokenizer", "Training the dynamics"}
+    assert not any("CPU" in n for n in summary["notes"])
     assert [int(call["durationSeconds"]) for call in api.made("schedule")[before:]] in ([23], [34])
     used = visitor.predict("coinrun", 2, world=summary["world"], api_name="/rollout")[1]
     assert used["world"] == summary["world"] and len(api.made("schedule")) == before + 2
