@@ -138,17 +138,33 @@ def compare(args: argparse.Namespace, report: Report) -> Outcome:
 
 
 def agent(args: argparse.Namespace, report: Report) -> Outcome:
-    from workflows.small_models import train_agent
+    from workflows.agent import train_agent
 
-    facts = train_agent(args.world, args.out, args.minutes, args.seed, report)
+    options = _given(args, "minutes", "steps", "resume", "discount", "horizon", "seed")
+    facts = train_agent(args.world, args.out, report=report, **options)
     rewards = ", ".join(f"{reward:.2f}" for reward in facts["dreamed_reward"])
     return facts, f"Wrote {args.out}. Dreamed reward in 100 steps, as it learned: {rewards}."
+
+
+def score(args: argparse.Namespace, report: Report) -> Outcome:
+    from datasets.simulators.gym import parse_arguments
+    from workflows import score as flow
+
+    options = _picked(args, "episodes", "action_names") | {"video": args.out, "report": report}
+    found = flow.score(args.agent, args.game, arguments=parse_arguments(args.env or ()), **options)
+    lines = [f"Returns: {', '.join(f'{each:g}' for each in found['returns'])}."]
+    for name, each in (("The agent", found), ("Random keys", found["random"])):
+        within = " (95%: {:.2f} to {:.2f})".format(*each["interval"]) if each["interval"] else ""
+        lines.append(f"{name}: a mean of {each['mean']:.2f}{within}.")
+    if found["human_normalised"] is not None:
+        lines.append(f"Human-normalised: {found['human_normalised']:.2f}.")
+    return found, "\n".join(lines + [f"Wrote {args.out}."] * bool(args.out))
 
 
 def export(args: argparse.Namespace, report: Report) -> Outcome:
     from workflows import site
 
-    summary = site.export(args.world, args.out)
+    summary = site.export(args.world, args.out, args.agent)
     serving = shlex.join(["python", "-m", "http.server", "-d", str(args.out)])
     size = sum(summary["files"].values()) / 1e6
     return summary, f"Wrote {args.out}, {size:.1f} MB. To play it: {serving}"
@@ -376,13 +392,26 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command(agent, "train a player inside a world's dream, by PPO")
     add("world", metavar="WORLD")
-    add("--out", type=Path, required=True, metavar="FOLDER", help="for record --driver")
-    add("--minutes", type=float, default=5, help="default: 5")
+    add("--out", type=Path, required=True, metavar="FOLDER", help="a new or empty folder")
+    add("--minutes", type=float, help="default: 5")
+    add("--steps", type=int, help="instead: updates of the policy")
+    add("--resume", action="store_true", help="go on with the stopped run in FOLDER")
+    add("--discount", type=float, help="of a reward, for each step ahead (default: 0.95)")
+    add("--horizon", type=int, help="steps after which a dream begins anew (default: 200)")
     add("--seed", type=int, default=0)
+
+    add = command(score, "play whole episodes of the real game, beside random keys")
+    add("agent", metavar="AGENT", help="an agent's folder, autopilot or scripted")
+    add("game", metavar="GAME", help="gym:ID for a Gymnasium environment, or a built-in")
+    add("--episodes", type=int, default=30, help="default: 30")
+    add("--video", dest="out", type=Path, metavar="X.mp4", help="film the first episode")
+    add("--action-names", metavar="A,B,C", help="as they were recorded")
+    add("--env", nargs="+", action="extend", metavar="NAME=VALUE", help="gym:ID's own arguments")
 
     add = command(export, "write a static site that plays a world in the browser")
     add("world", metavar="WORLD")
     add("--out", type=Path, required=True, metavar="FOLDER")
+    add("--agent", type=Path, metavar="FOLDER", help="make this agent the site's autopilot")
 
     add = command(record, "keep a game's frames and keys: as you play it, or as a driver does")
     add("game", metavar="GAME", help="screen, gym:ID for a Gymnasium environment, or a built-in")
@@ -442,10 +471,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("error:", *str(error).splitlines(), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        how = {
-            train: " Its state is saved: add --resume to go on.",
-            retrain: " Run it again to go on.",
-        }
+        how = dict.fromkeys((train, agent), " Its state is saved: add --resume to go on.")
+        how[retrain] = " Run it again to go on."
         print(f"Stopped.{how.get(args.run, '')}", file=sys.stderr)
         return 130
     if outcome:

@@ -10,8 +10,8 @@ import torch
 from benchmarks.report import Options, Row
 from datasets.simulators import SIMULATORS
 from models.policy import autopilot_games
+from workflows.agent import train_agent
 from workflows.record import make_driver
-from workflows.small_models import train_agent
 
 STEPS = 500
 SEEDS = {"paddles": 20, "bricks": 100, "racer": 20}  # in bricks, skill counts for less than luck

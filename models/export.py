@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.policy import HIDDEN, SIDE, Policy
 from models.world import World
 from utils.errors import WorldletError
+from utils.frames import resize_frame
 
 _exporting = threading.Lock()  # the exporter keeps its settings in globals
 
@@ -72,16 +72,20 @@ def export_onnx(world: World) -> bytes:
 
 
 class _FlatPolicy(nn.Module):
-    def __init__(self, policy: Policy) -> None:
+    """It shrinks a picture of any size as `glimpse` does, by a matrix for each axis."""
+
+    def __init__(self, policy: Policy, height: int, width: int) -> None:
         super().__init__()
         self.policy = policy
+        self.rows, self.columns = (
+            torch.from_numpy(resize_frame(np.eye(side, dtype=np.float32), SIDE, side))
+            for side in (height, width)
+        )
 
     def forward(
         self, picture_NHW3: Tensor, last_N: Tensor, hidden_NH: Tensor
     ) -> tuple[Tensor, Tensor]:
-        small = F.avg_pool2d(
-            picture_NHW3.permute(0, 3, 1, 2).float(), int(picture_NHW3.shape[1]) // SIDE
-        )
+        small = self.rows @ picture_NHW3.permute(0, 3, 1, 2).float() @ self.columns.T
         frames = small.permute(0, 2, 3, 1)[None]
         logits, _, hidden = self.policy(frames, last_N[None], torch.ones(1, 1), hidden_NH)
         return logits[0], hidden
@@ -90,7 +94,10 @@ class _FlatPolicy(nn.Module):
 def export_policy(policy: Policy, height: int, width: int) -> bytes:
     inputs = torch.zeros(1, height, width, 3).byte(), torch.zeros(1).long(), torch.zeros(1, HIDDEN)
     return _to_onnx(
-        _FlatPolicy(policy), inputs, ("picture", "last", "hidden"), ("logits", "next_hidden")
+        _FlatPolicy(policy, height, width),
+        inputs,
+        ("picture", "last", "hidden"),
+        ("logits", "next_hidden"),
     )
 
 

@@ -76,19 +76,7 @@ class Autopilot:
     @classmethod
     def from_folder(cls, folder: Path, actions: Sequence[str], seed: int = 0) -> "Autopilot":
         """One that `agent` wrote, for a game with these actions."""
-        try:
-            known = json.loads((folder / AGENT).read_bytes())["actions"]
-            policy = read_weights(folder / WEIGHTS, lambda: Policy(len(known)))
-        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError):
-            raise WorldletError(
-                f"The driver must be random, scripted, autopilot or a folder that `agent` wrote, "
-                f"not {quoted(folder)}."
-            ) from None
-        if known != list(actions):
-            raise WorldletError(
-                f"{folder.name} plays {quoted(known)}, and this game has {', '.join(actions)}."
-            )
-        return cls(policy, seed)
+        return cls(read_agent(folder, actions), seed)
 
     @torch.inference_mode()
     def __call__(self, frame: np.ndarray, cut: bool = False) -> int:
@@ -96,6 +84,22 @@ class Autopilot:
         logits, _, self._hidden = self._policy(glimpse(frame[None, None]), last, mask, self._hidden)
         self._last = int(np.argmax(logits[0, 0].numpy() + self._rng.gumbel(size=logits.shape[-1])))
         return self._last
+
+
+def read_agent(folder: Path, actions: Sequence[str]) -> Policy:
+    try:
+        known = json.loads((folder / AGENT).read_bytes())["actions"]
+        policy = read_weights(folder / WEIGHTS, lambda: Policy(len(known)))
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError):
+        raise WorldletError(
+            f"{quoted(folder)} is no folder that `agent` wrote. "
+            "A driver may also be random, scripted or autopilot."
+        ) from None
+    if known != list(actions):
+        raise WorldletError(
+            f"{folder.name} plays {quoted(known)}, and this game has {', '.join(actions)}."
+        )
+    return policy
 
 
 def autopilot_games() -> list[str]:

@@ -17,6 +17,7 @@ _EARLIER_RESULTS: dict[str, Callable[[Path], bool]] = {
     "record": is_own_cache,
     "export": lambda out: (out / MANIFEST).is_file(),
     "train": lambda out: (out / RUN).is_file(),  # which then goes on, if that was asked for
+    "agent": lambda out: (out / "checkpoints" / "asked.json").is_file(),  # a stopped one
     "retrain": Path.is_dir,  # it only adds to it, and each run has a folder of its own
 }
 

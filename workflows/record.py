@@ -36,31 +36,14 @@ def record(
 
     `arguments` are a Gymnasium environment's own.
     """
-    name = game if game.startswith(PREFIX) else game.lower()
-    if name not in SIMULATORS and not name.startswith(PREFIX):
-        raise WorldletError(
-            f"Cannot record {quoted(game)}. "
-            f"These games can be: {', '.join(SIMULATORS)}, gym:ID and screen."
-        )
     size = whole_number("size", size, MIN_SIDE, MAX_SIDE)
     frames, seed = (
         whole_number("The frame count", frames, 2),
         whole_number("seed", seed, 0, MAX_SEED),
     )
     check_cache_name(out)
-    environment: Environment
-    note = ""
-    if name in SIMULATORS:
-        if arguments:
-            raise WorldletError(f"--env goes with gym:ID, and not with {name}.")
-        simulator = SIMULATORS[name]
-        environment = simulator.make(seed)
-    else:
-        environment = gym = GymGame(name.removeprefix(PREFIX), seed, size, arguments)
-        note = gym.note.strip()
-        simulator = Simulator(
-            lambda _: gym, frames + 1, (1,) * len(gym.actions), gym.fps, random_keys=tapped_keys
-        )
+    name, simulator, environment = find_simulator(game, seed, size, arguments, frames + 1)
+    note = environment.note.strip() if isinstance(environment, GymGame) else ""
     names = split_names(action_names or environment.actions, len(environment.actions))
     drive = make_driver(driver, name, environment, seed, simulator, names)
     facts = Facts(simulator.fps, action_names=names, game=name, note=note)
@@ -90,6 +73,24 @@ def record(
         "episodes": count,
         "score": sum(rewards[: stops[-1]]) / count if count else None,
     }
+
+
+def find_simulator(
+    game: str, seed: int, size: int, arguments: Mapping[str, Any] | None, longest: int
+) -> tuple[str, Simulator, Environment]:
+    """With its name, and a game of it. A Gymnasium episode is given up after `longest` frames."""
+    if game.startswith(PREFIX):
+        gym = GymGame(game.removeprefix(PREFIX), seed, size, arguments)
+        weights = (1,) * len(gym.actions)
+        return game, Simulator(lambda _: gym, longest, weights, gym.fps, None, tapped_keys), gym
+    if (name := game.lower()) not in SIMULATORS:
+        raise WorldletError(
+            f"Cannot record or score {quoted(game)}. "
+            f"These games can be: {', '.join(SIMULATORS)}, gym:ID, and to record also screen."
+        )
+    if arguments:
+        raise WorldletError(f"--env goes with gym:ID, and not with {name}.")
+    return name, SIMULATORS[name], SIMULATORS[name].make(seed)
 
 
 def make_driver(

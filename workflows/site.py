@@ -11,7 +11,7 @@ from datasets.catalog import DEFAULT_FPS
 from datasets.simulators import OUR_GAMES
 from evaluation.probes import can_probe
 from models.export import check_exportable, export_onnx, export_policy, state_names
-from models.policy import HIDDEN, shipped_policy
+from models.policy import HIDDEN, read_agent, shipped_policy
 from models.world import World
 from utils.errors import WorldletError
 from utils.files import ASSETS, write_files
@@ -25,10 +25,10 @@ _REAL_STARTS = 12
 Files = dict[str, bytes]  # by their paths
 
 
-def world_files(world: World, name: str) -> Files:
-    """world.json, step.onnx and starts.bin; for some also the real game and its autopilot."""
+def world_files(world: World, name: str, agent: Path | None = None) -> Files:
+    """world.json, step.onnx and starts.bin; for some also the real game, and an autopilot."""
     check_exportable(world)
-    packed = bytearray()
+    packed, policy = bytearray(), agent and read_agent(agent, world.actions)
 
     def pack(array: np.ndarray) -> dict[str, Any]:
         place = {"from": len(packed), "to": len(packed) + array.nbytes}
@@ -68,8 +68,10 @@ def world_files(world: World, name: str) -> Files:
         "starts": starts,
     }
     if real:
-        facts |= {"game": game, "court": pack(real.court), "autopilot": HIDDEN}
-        files["autopilot.onnx"] = export_policy(shipped_policy(game), height, width)
+        facts |= {"game": game, "court": pack(real.court)}
+        policy = policy or shipped_policy(game)
+    if policy:
+        facts["autopilot"], files["autopilot.onnx"] = HIDDEN, export_policy(policy, height, width)
     files["starts.bin"] = bytes(packed)
     sizes = {key: len(data) for key, data in files.items()}
     facts["sizes"] = sizes | {"runtime": (RUNTIME / "ort.wasm.bin").stat().st_size}
@@ -85,14 +87,14 @@ def player_files() -> Files:
     return files | {"index.html": page.replace(b"<!-- player -->", player)}
 
 
-def site_files(source: str) -> Files:
+def site_files(source: str, agent: Path | None = None) -> Files:
     world = World.from_pretrained(source)
-    return world_files(world, world.name) | player_files()
+    return world_files(world, world.name, agent) | player_files()
 
 
-def export(source: str, out: Path) -> dict[str, Any]:
+def export(source: str, out: Path, agent: Path | None = None) -> dict[str, Any]:
     """Of an earlier export in `out`, it replaces only what is still as that one wrote it."""
-    files = site_files(source)
+    files = site_files(source, agent)
     with sole_writer(out):
         unchanged = _unchanged(out)
         if own := next((n for n in files if n not in unchanged and (out / n).exists()), None):

@@ -137,8 +137,8 @@ export function createPlayer(root) {
   function describe(game) {
     temperature.value = kept(`temperature ${game.id}`) ?? game.temperature;
     autopilot.checked = kept("autopilot") ?? false;
-    find(".real").hidden = !game.besideReal;
     find("#play-link").hidden = !game.link;
+    for (const part of root.querySelectorAll(".real")) part.hidden = !game.besideReal;
     for (const part of root.querySelectorAll(".pilot")) part.hidden = !game.autopilot;
     write("#play-where", game.where + (game.tooSlow ? " This device is too slow for its full speed." : ""));
     write("#play-more-keys", game.canRewind ? "Hold Backspace to rewind, by up to 10 seconds." : "");

@@ -250,7 +250,7 @@ def test_every_api_example_runs_as_it_is_copied(app, visit):
         exec(snippet.replace("seconds=30", "seconds=5"), names := {})
         assert names["result"]
     page.locator("li.snippet", has_text="cURL").click()
-    expect(commands := page.locator("code:has-text('EVENT_ID'):visible")).to_have_count(6)
+    expect(commands := page.locator("code:has-text('read EVENT_ID'):visible")).to_have_count(6)
     for command in commands.all_inner_texts() if shutil.which("curl") else ():
         words = ["bash", "-c", command.replace('"seconds": 30', '"seconds": 5')]
         said = subprocess.run(words, capture_output=True, text=True, timeout=300).stdout

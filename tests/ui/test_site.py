@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from datasets.simulators import SIMULATORS
 from models import World
 from models.export import state_names
+from models.policy import AGENT, Policy
+from models.storage import WEIGHTS, weights_file
 from tests.rigs.browser import file_server
 from tests.rigs.hub import WRITE_TOKEN
 from tests.rigs.worlds import random_world, released_folder
@@ -118,7 +120,7 @@ def test_a_world_of_wasd_is_played_with_those_keys_and_has_them_as_a_cross(cli, 
     actions = ("w", "a", "none", "s", "d", "j", "w-d", "w-d-j", "ctrl-a")
     config = dataclasses.replace(random_world().config, actions=actions)
     world = seeded_world(config, 0)
-    world.networks.dynamics.end.head.bias.data[0] = -100
+    world.networks.dynamics.outcome.head.bias.data[0] = -100
     world.save(tmp_path / "mine")
     assert cli("export", tmp_path / "mine", "--out", tmp_path / "site").code == 0
     with file_server(tmp_path / "site") as server:
@@ -145,7 +147,7 @@ def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(
 ):
     world = random_world()
     world.config = dataclasses.replace(world.config, actions=("none", "<b>left", "right"))
-    world.networks.dynamics.end.head.bias.data[0] = 100  # it ends at once
+    world.networks.dynamics.outcome.head.bias.data[0] = 100  # it ends at once
     world.save(tmp_path / "<i>mine")
     assert cli("export", tmp_path / "<i>mine", "--out", tmp_path / "a b" / "site").code == 0
     with file_server(tmp_path) as server:
@@ -160,6 +162,23 @@ def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(
     expect(frame.locator("#play-message")).to_contain_text("Game over")
     expect(frame.locator("#screen")).to_have_attribute("data-frame", "1")
     assert frame.locator("html").evaluate("html => html.scrollWidth <= html.clientWidth")
+
+
+def test_an_agent_is_the_sites_autopilot_at_any_frame_size(cli, visit, tmp_path):
+    world, policy = random_world((40, 48)), Policy(3)
+    world.networks.dynamics.outcome.head.bias.data[0] = -100
+    world.save(tmp_path / "mine")
+    policy.head.bias.data[3] = 100  # always right
+    described = json.dumps({"actions": world.actions}).encode()
+    site.write_files(tmp_path / "agent", {AGENT: described, WEIGHTS: weights_file(policy)})
+    words = "--agent", tmp_path / "agent", "--out", tmp_path / "site"
+    assert "this game has none, up, down" in cli("export", "paddles", *words).refusal
+    assert cli("export", tmp_path / "mine", *words).code == 0
+    with file_server(tmp_path / "site") as server:
+        (page := visit(None)).goto(server.url)
+        page.check("#play-autopilot")
+    page.click("#play-start")
+    expect(page.locator("#play-action")).to_have_text("· right")
 
 
 def test_a_site_can_be_published_as_a_static_space(cli, hub, monkeypatch):

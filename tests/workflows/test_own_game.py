@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 from datasets import import_footage, open_footage
+from models import World
 from tests.rigs.app import ROOT
 
 BRIEF = {
     "--frames 30000": "--frames 700",
     "--minutes 30": "--steps 20",
+    "--episodes 30": "--episodes 2 --json",
     "--minutes 10": "--minutes 0.02",
 }
 
@@ -31,8 +33,15 @@ def test_the_manuals_commands_lead_from_an_environment_to_an_agent(
     lines = [
         shlex.split(line)[2:] for line in text.splitlines() if line.startswith("python cli.py")
     ]
-    said = {words[0]: cli(*words) for words in lines}
-    assert {name: each.code for name, each in said.items()} == {"record": 0, "train": 0, "agent": 0}
+    said = {words[0]: cli(*words) for words in lines[:3]}
+    assert "dreamed no reward in 4,096 steps" in said["agent"].refusal
+    paying = World.from_pretrained("worlds/breakout")  # as a longer training would make it
+    paying.networks.dynamics.outcome.head.bias.data[1] = 100
+    paying.save("worlds/breakout")
+    said |= {words[0]: cli(*words) for words in lines[2:]}
+    assert {each.code for each in said.values()} == {0} and Path("site/autopilot.onnx").exists()
+    scored = said["score"].json
+    assert scored["human_normalised"] == pytest.approx((np.mean(scored["returns"]) - 1.7) / 28.8)
     footage = open_footage("breakout.h5")
     assert footage.action_names == ("NOOP", "FIRE", "RIGHT", "LEFT") and footage.fps == 15
     assert footage.rewards.sum() > 0 and footage.ends.any()
