@@ -1,5 +1,6 @@
 """Five Procgen games that nobody here wrote: half an hour on one thread for each, with no flag.
 
+Each is scored on a recording of another seed, since the recipe was chosen on the held-out tenths.
 The footage and the worlds are kept in --out, and are only scored if they are there already. The
 sheets have real episodes above their dreams; look at them too.
 """
@@ -21,7 +22,7 @@ from workflows.record import record
 from workflows.train import train
 
 GAMES = ("bigfish", "starpilot", "miner", "chaser", "coinrun")
-WINDOWS, LATE_DREAMS = 256, 48
+WINDOWS, LATE_DREAMS, UNSEEN_SEED = 256, 48, 11
 SHOWN = [1, 4, 8, 16, 24, 32, 48, 64, 96]  # steps
 _PATCH, _PATCHES = 8, 4000
 
@@ -76,7 +77,10 @@ def players(frame: np.ndarray, game: str) -> int:
 
 
 def rows(game: str, world: World, footage: Footage, options: Options) -> Iterator[Row]:
-    span, context = Span(footage, footage.held_out, 1), world.context_length
+    if not (unseen := options.out / f"{game}-unseen.h5").exists():
+        record(f"procgen-{game}", unseen, frames=len(footage.held_out), seed=UNSEEN_SEED)
+    span = Span(open_footage(unseen), range(len(footage.held_out)), 1)
+    context = world.context_length
     for name, decibels in zip(("follows", "obeys"), follows_and_obeys(world, span), strict=True):
         yield Row(f"{game}: {name}", f"{decibels:.1f} dB", "0 dB")
     late = late_dreams(world, span, LATE_DREAMS, context)

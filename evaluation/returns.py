@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-# The random and the human score of each game of Atari 100k (Wang et al., 2016).
+# The random and the human score of each game of Atari 100k, as Open RL Benchmark lists them.
 ATARI = {
     "Alien": (227.8, 7127.7),
     "Amidar": (5.8, 1719.5),

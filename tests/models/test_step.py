@@ -219,7 +219,8 @@ def test_a_mask_beyond_1_erases_exactly_and_only_a_gradient_that_leads_back_reac
     paint = torch.zeros(1, 1, 1, 80)
     paint[..., 64:] = 3
     frame = compose(last, torch.zeros(1, 2, 1, 1), paint.requires_grad_())
-    assert torch.allclose(frame, mean := last.mean(dim=(2, 3), keepdim=True), atol=1e-6)
+    mean = last.mean(dim=(2, 3), keepdim=True)
+    assert torch.allclose(frame, mean, atol=1e-6)
     for wanted, moves in ((last, True), (2 * mean - last, False)):
         (gradient,) = torch.autograd.grad((frame - wanted).square().sum(), paint, retain_graph=True)
         assert bool(gradient[..., 64:].any()) == moves

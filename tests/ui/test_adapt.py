@@ -17,6 +17,7 @@ from models.storage import WORLD_FILES, read_files
 from tests.rigs.worlds import released_folder
 from training.checkpoint import Progress
 from ui import files, gpu, kept, markup, uploads, worlds
+from ui.make import making
 from ui.make.making import Order, begin
 from utils.errors import WorldletError
 from workflows import adapt, train
@@ -104,9 +105,16 @@ def test_a_failed_training_leaves_only_its_message_and_frees_its_visitor(
 ):
     monkeypatch.setitem(worlds.loaded, "base", base_world)
     for _ in range(2):
-        (making := begin(Order(5, "tetris"))).advance()
-        assert "Unknown game 'tetris'" in kept.facts(making.name)["failure"]
-        assert [path.name for path in kept.folder_for(making.name).iterdir()] == ["made.json"]
+        (begun := begin(Order(5, "tetris"))).advance()
+        assert "Unknown game 'tetris'" in kept.facts(begun.name)["failure"]
+        assert [path.name for path in kept.folder_for(begun.name).iterdir()] == ["made.json"]
+
+
+def test_a_training_whose_page_went_between_two_steps_is_let_go(empty_cache, monkeypatch):
+    name = begin(Order(5, "paddles")).name
+    making.leave()
+    monkeypatch.setattr(making, "_DESERTED", 0)
+    assert making.under_way([name]) is None and not any(kept.folder_for(name).iterdir())
 
 
 def test_advice_for_the_command_line_stays_off_the_page():
@@ -173,9 +181,9 @@ def test_a_visitors_world_is_everyones_only_if_the_owner_allows_it_and_the_visit
     monkeypatch.setitem(worlds.loaded, "base-2", World.from_pretrained("base-2"))
     monkeypatch.setattr(gpu, "train_anywhere", lambda job, _: (job.run(), ""))
     handing_over(monkeypatch, "paddles")
-    making = begin(Order(5, "mine", share=ticked), report=lambda *_: None)
-    making.prepare()
-    assert making.train()["improved"] and worlds.default_world(game) == default
+    begun = begin(Order(5, "mine", share=ticked), report=lambda *_: None)
+    begun.prepare()
+    assert begun.train()["improved"] and worlds.default_world(game) == default
 
 
 def test_a_world_whose_frames_are_too_small_is_refused(tmp_path):

@@ -65,6 +65,8 @@ def begin(order: Order, mine: Iterable[str] = (), report: Report = silent) -> "M
 
 def under_way(mine: Iterable[str]) -> "Making | None":
     """The caller's page now watches it. One that a restart has cut off is taken up again."""
+    for each in list(_under_way.values()):
+        each.end_if_deserted()
     with _lock:
         for name in mine:
             if name not in _under_way:
@@ -111,6 +113,15 @@ class Making:
                         self._steps.pop(0)()
             finally:
                 self._stepping.release()
+
+    def end_if_deserted(self) -> None:
+        """Between two steps, nothing else would notice that its last page has gone."""
+        if self._deserted and self._stepping.acquire(blocking=False):
+            self._end()
+
+    @property
+    def _deserted(self) -> bool:
+        return not self.pages and time.monotonic() - self.left > _DESERTED
 
     def stop(self) -> None:
         self._stopped = True
@@ -164,7 +175,7 @@ class Making:
     def _end(self) -> None:
         with _lock:
             shutil.rmtree(self._work, ignore_errors=True)
-            del _under_way[self.name]
+            _under_way.pop(self.name, None)
         self._using.close()
 
     @contextlib.contextmanager
@@ -193,7 +204,7 @@ class Making:
         return footage
 
     def _report(self, doing: str, share: float | None) -> None:
-        if self._stopped or (not self.pages and time.monotonic() - self.left > _DESERTED):
+        if self._stopped or self._deserted:
             if not (self._work / PROGRESS).exists():
                 why = "The server was restarted" if self._cut_off else "It was stopped"
                 raise WorldletError(f"{why} before the training began, so there is no new world.")

@@ -18,8 +18,9 @@ window.worldlet = (() => {
   const { tab: asked, ...link } = Object.fromEntries([...new URLSearchParams(location.search)].filter(([name]) => LINKED.includes(name)));
   const first = TABS.includes(asked) ? asked : TABS[0];
   const linked = first !== "make" && Object.keys(link).length > 0;
-  const settings = { play: { world: "paddles" }, ...stored() };
+  const settings = stored();
   if (linked) settings[first] = { script: settings[first]?.script, ...link };
+  settings.play = { world: settings.play?.world || "paddles" };
   const wishes = structuredClone(settings); // a rate and a length, which not every game can give
 
   const inEffect = ({ game, frames, fps, seed, world, upload, actions, script }) =>
