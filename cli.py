@@ -150,8 +150,9 @@ def score(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets.simulators.gym import parse_arguments
     from workflows import score as flow
 
-    options = _picked(args, "episodes", "action_names") | {"video": args.out, "report": report}
-    found = flow.score(args.agent, args.game, arguments=parse_arguments(args.env or ()), **options)
+    options = _picked(args, "episodes", "action_names")
+    options["arguments"] = parse_arguments(args.env or ())
+    found = flow.score(args.agent, args.game, video=args.out, report=report, **options)
     lines = [f"Returns: {', '.join(f'{each:g}' for each in found['returns'])}."]
     for name, each in (("The agent", found), ("Random keys", found["random"])):
         within = " (95%: {:.2f} to {:.2f})".format(*each["interval"]) if each["interval"] else ""

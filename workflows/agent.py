@@ -84,7 +84,7 @@ def require_rewards(world: World, report: Report = silent) -> None:
     for step in range(_TRIAL_STEPS):
         report("Looking for a reward", step / _TRIAL_STEPS)
         rewards = dreams.step(dreams.action_space.sample())[1]
-        if not np.isin(rewards, np.float32([0, world.rewards[0]])).all():
+        if not np.isin(rewards, np.array([0, world.rewards[0]], np.float32)).all():
             return
     raise WorldletError(
         f"{world.name} dreamed no reward in {_TRIAL_DREAMS * _TRIAL_STEPS:,} steps of random keys, "

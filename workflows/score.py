@@ -43,7 +43,8 @@ def score(
         names = split_names(action_names or environment.actions, len(environment.actions))
         drive = make_driver(driver, name, environment, SEED, simulator, names)
         play = play_episodes(environment, simulator.episode_frames + 1)
-        step, totals = next(play), []
+        step = next(play)
+        totals: list[float] = []
         writer = video_writer(video, simulator.fps, mark("score")) if video else None
         with writer or contextlib.nullcontext() as add:
             while len(totals) < count:
