@@ -73,10 +73,8 @@ def headline(scores: Scores) -> dict[str, float]:
 
 def worse_in(scores: Scores, than: Scores) -> list[str]:
     """Each way in which a world is worse than another, on the same windows."""
-    (one, other), grades = (
-        map(headline, (scores, than)),
-        [s["verdict"]["grade"] for s in (scores, than)],
-    )
+    one, other = headline(scores), headline(than)
+    grades = [each["verdict"]["grade"] for each in (scores, than)]
     names = {"psnr": "reconstruction", "step_psnr": "prediction", "moving_gain": "what moves"}
     found = [
         f"{name} ({one[key]:.1f} dB against {other[key]:.1f})"

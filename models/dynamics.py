@@ -223,9 +223,8 @@ def compose(last_N3HW: Tensor, flow_N2HW: Tensor, paint_NHWC: Tensor) -> Tensor:
 def painting(paint_NHWC: Tensor) -> tuple[Tensor, ...]:
     """For each pixel, the colours to add and the two masks."""
     colours, masks = pixels(shrink(paint_NHWC, DEAD_PAINT)).split([3, 2], dim=1)
-    return colours, *(Saturate.apply(masks) if masks.requires_grad else masks.clamp(0, 1)).chunk(
-        2, 1
-    )
+    masks = Saturate.apply(masks) if masks.requires_grad else masks.clamp(0, 1)
+    return colours, *masks.chunk(2, dim=1)
 
 
 class Saturate(torch.autograd.Function):

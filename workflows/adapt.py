@@ -6,7 +6,6 @@ in the same folder, it goes on where it was cut off.
 
 import contextlib
 import contextvars
-import functools
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -94,7 +93,7 @@ class Adaptation:
     def watch(self, run: Callable[["Adaptation"], Result], report: Report) -> Result:
         """Passes on the progress of `run`. If `report` raises, the training is stopped."""
         with ThreadPoolExecutor(1) as thread:
-            running = thread.submit(contextvars.copy_context().run, functools.partial(run, self))
+            running = thread.submit(contextvars.copy_context().run, run, self)
             told = "0 Starting"
             try:
                 while not wait([running], 0.25).done:

@@ -1,13 +1,14 @@
 """An agent's returns in whole episodes of the real game, beside those of random keys."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evaluation.returns import human_normalised, summarise
+from utils.environment import Driver, Step
 from utils.environment import episodes as play_episodes
 from utils.errors import split_names, whole_number
 from utils.figures import zoom_for
@@ -47,14 +48,9 @@ def score(
         totals: list[float] = []
         writer = video_writer(video, simulator.fps, mark("score")) if video else None
         with writer or contextlib.nullcontext() as add:
-            while len(totals) < count:
-                report(f"Playing {name}", len(totals) / count)
-                total, over = 0.0, False
-                while not over:
-                    if add and not totals:
-                        _film(add, step.frame)
-                    step = play.send(drive(step.frame, step.cut))
-                    total, over = total + step.reward, step.cut
+            for number in range(count):
+                report(f"Playing {name}", number / count)
+                step, total = _episode(play, step, drive, None if number else add)
                 totals.append(total)
         return totals
 
@@ -64,5 +60,18 @@ def score(
     return {"game": game, **found, "random": random, "human_normalised": normalised}
 
 
-def _film(add: Callable[[np.ndarray], None], frame: np.ndarray) -> None:
-    add(enlarge(frame := resize_frame(frame, SIDE, SIDE), zoom_for(frame, 384)))
+def _episode(
+    play: Generator[Step, int, None],
+    step: Step,
+    drive: Driver,
+    film: Callable[[np.ndarray], None] | None,
+) -> tuple[Step, float]:
+    """From an episode's first step to that of the next, and the return."""
+    total = 0.0
+    while True:
+        if film:
+            film(enlarge(frame := resize_frame(step.frame, SIDE, SIDE), zoom_for(frame, 384)))
+        step = play.send(drive(step.frame, step.cut))
+        total += step.reward
+        if step.cut:
+            return step, total
