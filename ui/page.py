@@ -90,7 +90,8 @@ class _Links:
         opened.then(None, [maker.shown, maker.message], playing, js=script, **EVENT)
         for viewer in viewers:
             script = "game => worldlet.adapt(game)"
-            viewer.adapt.click(None, viewer.game, [self._tabs, maker.game], js=script, **EVENT)
+            chosen = [self._tabs, maker.game, maker.share]
+            viewer.adapt.click(None, viewer.game, chosen, js=script, **EVENT)
         for box in self._boxes:
             outputs = [*dict.fromkeys([*self._boxes, *self._games, *maker.restored]), maker.message]
             events = [box.upload, box.clear]

@@ -140,13 +140,21 @@ def test_a_zip_is_played_shared_by_its_link_and_trained_more_on_the_video_now_ch
 
 
 def test_adapt_to_this_game_leads_to_the_tab_with_the_game_chosen(app, visit):
-    page = visit(app)
+    (page := visit(None)).add_init_script(
+        "localStorage.worldlet ??= JSON.stringify({ make: { game: 'pong', share: true } })"
+    )
+    page.goto(f"{app.url}/?tab=make")
+    expect(page.locator("#make-game input")).to_have_value("Pong (from the Hub)")
+    page.get_by_role("tab", name="Reconstruct").click()
+    assert page.evaluate("JSON.parse(localStorage.worldlet).make.share") is True
     expect(page.locator("#reconstruct-adapt")).to_be_hidden()
     page.locator("#reconstruct-game input").click()
     page.get_by_role("option", name="Pole Position").click()
     page.click("#reconstruct-run")
     page.click("#reconstruct-adapt")
     expect(page.locator("#make-game input")).to_have_value("Pole Position (from the Hub)")
+    page.wait_for_function("JSON.parse(localStorage.worldlet).make.game === 'pole_position'")
+    assert page.evaluate("JSON.parse(localStorage.worldlet).make.share") is False
 
 
 def test_stop_works_while_the_hub_hangs_and_sharing_is_not_offered_unasked(app, visit, hub):

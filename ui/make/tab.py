@@ -43,7 +43,7 @@ class MakeTab:
                 self.framing = framing.Framing(self.upload, self.message)
         # In the order of `Order`, and then the crop and the trim.
         self._form: dict[str, Any] = {"seconds": self._seconds, "game": self.game}
-        self._form |= {"upload": self.upload, "keys": self._keys, "share": self._share}
+        self._form |= {"upload": self.upload, "keys": self._keys, "share": self.share}
         self._form |= self.framing.sliders
         self.restored = [*self._form.values(), self._keys_box, self.mine]
 
@@ -57,7 +57,7 @@ class MakeTab:
             filterable=False,
             elem_id="make-game",
         )
-        self._share = gr.Checkbox(
+        self.share = gr.Checkbox(
             label="Share it",
             info="If it beats this game's best, it becomes the world that all visitors get.",
             visible=False,
@@ -107,10 +107,8 @@ class MakeTab:
         self._timer.tick(**advance)  # for a page that was loaded in the meantime
         self.refresh(self._timer.tick)
         self._stop.click(_stop, self.mine, self.message, **QUIET)
-        self.game.change(_offers_sharing, self.game, self._share, **QUIET)
-        self.game.input(
-            None, None, self._share, js="() => false", **EVENT
-        )  # a tick is for one game
+        self.game.change(_offers_sharing, self.game, self.share, **QUIET)
+        self.game.input(None, None, self.share, js="() => false", **EVENT)  # a tick is for one game
         changes = [box.change for box in self._form.values()]
         remember("make", self._form, functools.partial(gr.on, changes))
         self.mine.change(None, self.mine, js="names => worldlet.keepWorlds(names)", **EVENT)

@@ -83,7 +83,7 @@ window.worldlet = (() => {
       note("play", { world });
       return [update({ selected: "play" }), world];
     },
-    adapt: (game) => [update({ selected: "make" }), game === "upload" ? "" : game],
+    adapt: (game) => [update({ selected: "make" }), game === "upload" ? "" : game, false], // a tick to share is for one game
     keepWorlds(names) {
       stored({ mine: [...new Set(`${stored().mine ?? ""} ${names}`.trim().split(/ +/))].slice(-100).join(" ") });
     },
