@@ -4,6 +4,7 @@ Workflows are imported by the commands that use them, so that `--help` and `impo
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import shlex
@@ -140,10 +141,22 @@ def compare(args: argparse.Namespace, report: Report) -> Outcome:
 def agent(args: argparse.Namespace, report: Report) -> Outcome:
     from workflows.agent import train_agent
 
-    options = _given(args, "minutes", "steps", "resume", "discount", "horizon", "seed")
+    options = _given(args, "minutes", "steps", "resume", "discount", "horizon", "seed", "footage")
     facts = train_agent(args.world, args.out, report=report, **options)
     rewards = ", ".join(f"{reward:.2f}" for reward in facts["dreamed_reward"])
     return facts, f"Wrote {args.out}. Dreamed reward in 100 steps, as it learned: {rewards}."
+
+
+def learn(args: argparse.Namespace, report: Report) -> Outcome:
+    from datasets.simulators.gym import parse_arguments
+    from workflows import learn as flow
+
+    names = (field.name for field in dataclasses.fields(flow.Plan) if field.name != "arguments")
+    plan = flow.Plan(**_given(args, *names), arguments=parse_arguments(args.env or ()))
+    facts = flow.learn(plan, args.out, resume=args.resume, began=args.began, say=say, report=report)
+    scoring = shlex.join(["python", "cli.py", "score", str(args.out / "agent"), args.game])
+    lines = [*map(flow.describe_round, facts["rounds"]), f"Wrote {args.out}. Now: {scoring}"]
+    return facts, "\n".join(lines)
 
 
 def score(args: argparse.Namespace, report: Report) -> Outcome:
@@ -397,9 +410,23 @@ def build_parser() -> argparse.ArgumentParser:
     add("--minutes", type=float, help="default: 5")
     add("--steps", type=int, help="instead: updates of the policy")
     add("--resume", action="store_true", help="go on with the stopped run in FOLDER")
-    add("--discount", type=float, help="of a reward, for each step ahead (default: 0.95)")
-    add("--horizon", type=int, help="steps after which a dream begins anew (default: 200)")
-    add("--seed", type=int, default=0)
+    add("--footage", **several, help="to start dreams anywhere in (default: a built-in game's)")
+
+    add_to_learn = command(learn, "play a real game, train a world and an agent in it; repeat")
+    add_to_learn("game", metavar="GAME", help="gym:ID for a Gymnasium environment, or a built-in")
+    add_to_learn("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    add_to_learn("--steps", type=int, help="of the real game, in all (default: 100000)")
+    add_to_learn("--minutes", type=float, help="the whole run's time (default: 60)")
+    add_to_learn("--updates", type=int, help="instead: training steps in all; exactly repeatable")
+    add_to_learn("--rounds", type=int, help="default: 8")
+    add_to_learn("--resume", action="store_true", help="go on with the stopped run in DIR")
+    add_to_learn("--size", type=int, help="side of the frames (default: 64)")
+    add_to_learn("--model", help="the world's: small (default), medium or large")
+    add_to_learn("--env", **several, metavar="NAME=VALUE", help="gym:ID's own arguments")
+    for add in (add, add_to_learn):  # noqa: B020
+        add("--discount", type=float, help="of a reward, for each step ahead (default: 0.97)")
+        add("--horizon", type=int, help="steps of a dream (default: 32; without footage, 200)")
+        add("--seed", type=int, default=0)
 
     add = command(score, "play whole episodes of the real game, beside random keys")
     add("agent", metavar="AGENT", help="an agent's folder, autopilot or scripted")
@@ -472,7 +499,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("error:", *str(error).splitlines(), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        how = dict.fromkeys((train, agent), " Its state is saved: add --resume to go on.")
+        how = dict.fromkeys((train, agent, learn), " Its state is saved: add --resume to go on.")
         how[retrain] = " Run it again to go on."
         print(f"Stopped.{how.get(args.run, '')}", file=sys.stderr)
         return 130

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.report import Options, Row
 from datasets.simulators import SIMULATORS
-from models.policy import autopilot_games
+from models.autopilot import autopilot_games
 from workflows.agent import train_agent
 from workflows.record import make_driver
 

@@ -28,7 +28,7 @@ from utils.errors import WorldletError, quoted
 from utils.files import stamp
 from utils.hub import HubFile, download
 from utils.names import BUILT_IN_PREFIX, ambiguous
-from utils.outputs import check_output
+from utils.outputs import RUN, check_output
 from utils.progress import Report, silent
 
 Name = str | os.PathLike[str]
@@ -185,7 +185,7 @@ def resolve(source: Name | Game) -> Game | Path:
 
 def _holds_footage(path: Path) -> bool:
     """A trained world's folder has pictures too, and is often named after its game."""
-    if any((path / name).exists() for name in ("run.json", "config.json")):
+    if any((path / name).exists() for name in (RUN, "config.json")):
         return False
     try:
         return bool(open_sources(path))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.policy import HIDDEN, SIDE, Policy
+from models.autopilot import Player
 from models.world import World
 from utils.errors import WorldletError
 from utils.frames import resize_frame
@@ -71,31 +71,34 @@ def export_onnx(world: World) -> bytes:
     return _to_onnx(step, example_inputs(world), (*names, "action", "noise"), outputs)
 
 
-class _FlatPolicy(nn.Module):
-    """It shrinks a picture of any size as `glimpse` does, by a matrix for each axis."""
+class _FlatPlayer(nn.Module):
+    """It shrinks a picture of any size as `Autopilot` does, by a matrix for each axis."""
 
-    def __init__(self, policy: Policy, height: int, width: int) -> None:
+    def __init__(self, player: Player, height: int, width: int) -> None:
         super().__init__()
-        self.policy = policy
-        self.rows, self.columns = (
-            torch.from_numpy(resize_frame(np.eye(side, dtype=np.float32), SIDE, side))
-            for side in (height, width)
-        )
+        self.player = player
+        self.rows = _resizing(np.eye(height)[:, :, None].repeat(width, 2), player.side)[:, :, 0].T
+        self.columns = _resizing(np.eye(width)[:, None].repeat(height, 1), player.side)[:, 0]
 
     def forward(
-        self, picture_NHW3: Tensor, last_N: Tensor, hidden_NH: Tensor
+        self, picture_NHW3: Tensor, last_N: Tensor, hidden_NC: Tensor
     ) -> tuple[Tensor, Tensor]:
-        small = self.rows @ picture_NHW3.permute(0, 3, 1, 2).float() @ self.columns.T
-        frames = small.permute(0, 2, 3, 1)[None]
-        logits, _, hidden = self.policy(frames, last_N[None], torch.ones(1, 1), hidden_NH)
-        return logits[0], hidden
+        small = self.rows @ picture_NHW3.permute(0, 3, 1, 2).float() @ self.columns
+        return self.player.act((small + 0.5).floor() / 127.5 - 1, last_N, hidden_NC)
 
 
-def export_policy(policy: Policy, height: int, width: int) -> bytes:
-    inputs = torch.zeros(1, height, width, 3).byte(), torch.zeros(1).long(), torch.zeros(1, HIDDEN)
+def _resizing(lines_NHW: np.ndarray, side: int) -> Tensor:
+    """What becomes of pictures that have one line lit."""
+    return torch.from_numpy(
+        np.stack([resize_frame(each, side, side) for each in lines_NHW])
+    ).float()
+
+
+def export_player(player: Player, height: int, width: int) -> bytes:
+    picture, hidden = torch.zeros(1, height, width, 3).byte(), torch.zeros(1, player.memory_size)
     return _to_onnx(
-        _FlatPolicy(policy, height, width),
-        inputs,
+        _FlatPlayer(player, height, width),
+        (picture, torch.zeros(1).long(), hidden),
         ("picture", "last", "hidden"),
         ("logits", "next_hidden"),
     )

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +13,9 @@ from models.config import WorldConfig
 from training.distributed import Distributed
 from training.settings import Settings
 from utils.errors import WorldletError
-from utils.files import digest, write_text
-from utils.outputs import is_vacant
+from utils.files import digest, write_json
+from utils.outputs import RUN, check_resumable, read_run
 
-RUN = "run.json"
 _BUDGETS = ("minutes", "steps")
 _EXTENSIBLE = (*_BUDGETS, "start", "model", "stage", "lr", "batch")  # may change by round
 _SHARP = 35  # dB; such a tokenizer is left alone, as new tokens would cost the dynamics its work
@@ -29,13 +27,8 @@ class RunFolder:
     def __init__(self, path: Path, ranks: Distributed, *, resume: bool) -> None:
         self.path, self._ranks = path, ranks
         self._checkpoints = path / "checkpoints"
-        self._found = ranks.share(self._claim(resume) if ranks.leads else b"")
-        try:
-            self.state: dict[str, Any] = dict(json.loads(self._found or "{}"))
-        except (ValueError, TypeError):
-            raise WorldletError(
-                f"{path / RUN} is damaged. Train again into an empty folder."
-            ) from None
+        self._found = ranks.share(read_run(path, RUN, resume) if ranks.leads else {})
+        self.state: dict[str, Any] = dict(self._found)
 
     @property
     def is_of_earlier_release(self) -> bool:
@@ -101,7 +94,7 @@ class RunFolder:
         self.clear_work()
         with contextlib.suppress(WorldletError):  # the first error is the one to tell
             if self._found:
-                write_text(self.path / RUN, self._found.decode())
+                write_json(self.path / RUN, self._found)
             else:
                 (self.path / RUN).unlink()
 
@@ -110,11 +103,7 @@ class RunFolder:
             each | {"fps": each["fps"] or DEFAULT_FPS} if "fps" in each else each
             for each in (before, now)
         )
-        for name, value in json.loads(json.dumps(now)).items():
-            if name not in but and before.get(name, value) != value:
-                named = {"footage": "other footage", "start": "another --from"}
-                change = named.get(name, f"{name} {before[name]}, not {value}")
-                raise WorldletError(f"Cannot resume {self.path}: it was started with {change}.")
+        check_resumable(self.path, before, {name: now[name] for name in now if name not in but})
 
     def checkpoint(self, stage: str) -> Path:
         return self._checkpoints / f"{stage}.safetensors"
@@ -122,19 +111,8 @@ class RunFolder:
     def note(self, **facts: Any) -> None:
         self.state |= facts
         if self._ranks.leads:
-            write_text(self.path / RUN, json.dumps(self.state, indent=1) + "\n")
+            write_json(self.path / RUN, self.state)
 
     def clear_work(self) -> None:
         if self._ranks.leads:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
-
-    def _claim(self, resume: bool) -> bytes:
-        if (self.path / RUN).is_file() and b'"asked"' in (saved := (self.path / RUN).read_bytes()):
-            if resume:
-                return saved
-            raise WorldletError(
-                f"{self.path} already holds a run. Add --resume to go on, or choose another folder."
-            )
-        if not is_vacant(self.path):
-            raise WorldletError(f"{self.path} holds something else. Choose a new or empty folder.")
-        return b""

@@ -45,6 +45,19 @@ class Steps(NamedTuple):
     dynamics: int
 
 
+def check_budget(minutes: float | None, steps: object, fewest: int, name: str = "steps") -> None:
+    if minutes is not None and steps is not None:
+        raise WorldletError(f"Give either minutes or {name}, not both.")
+    _check_positive("minutes", minutes)
+    if isinstance(steps, int):
+        whole_number(name, steps, fewest)
+
+
+def _check_positive(name: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise WorldletError(f"{name} must be a number above 0, not {quoted(value)}.")
+
+
 @dataclass(frozen=True)
 class Settings:
     minutes: float | None = None  # the whole run, from opening the footage to the model card
@@ -57,6 +70,7 @@ class Settings:
     seed: int = 0
     general: bool = False  # for any game: disguised frames, fixed actions, no own rate
     scored: bool = True  # whether the minutes must leave time for the scores and the pictures
+    head_start: float = 0  # on the ramps, for a start that has been through them on this game
     # These are the start's, or the defaults, if left out.
     model: str | None = None
     context: int | None = None
@@ -65,16 +79,12 @@ class Settings:
     batch: int | None = None
 
     def __post_init__(self) -> None:
-        if self.minutes is not None and self.steps is not None:
-            raise WorldletError("Give either minutes or steps, not both.")
+        check_budget(self.minutes, self.steps, len(Steps._fields))
         if self.steps is None and self.minutes is None:
             object.__setattr__(self, "minutes", DEFAULT_MINUTES)
-        if isinstance(self.steps, int):
-            whole_number("steps", self.steps, 3)  # one for each stage
-        positive = [("minutes", self.minutes), ("fps", self.fps), ("lr", self.lr)]
-        for name, value in (*positive, *(("A ratio", ratio) for ratio in self.ratios or ())):
-            if value is not None and not 0 < value < math.inf:
-                raise WorldletError(f"{name} must be a number above 0, not {quoted(value)}.")
+        ratios = (("A ratio", ratio) for ratio in self.ratios or ())
+        for name, value in (("fps", self.fps), ("lr", self.lr), *ratios):
+            _check_positive(name, value)
         for name, number, low, high in (
             ("size", self.size, MIN_FRAME_SIDE, MAX_FRAME_SIDE),
             ("seed", self.seed, 0, 2**53),

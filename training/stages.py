@@ -67,14 +67,13 @@ def tokenizer_stage(world: World, data: TrainingSet, batch_size: int, rank: int)
 
 def actions_stage(
     world: World, groups: Sequence[Transitions], batch_size: int, count: int
-) -> Stage | None:
-    """The inverse model, which tells the key from two frames, if the world knows keys.
+) -> Stage:
+    """The inverse model, which tells the key from two frames. Only a world of keys has one.
 
     It also reads the measured motion, which is slow to get. So it learns from `count` steps.
     """
-    if not (reader := world.networks.key_reader):
-        return None
-    shares, samples = _shares(groups), []
+    reader, shares, samples = world.networks.key_reader, _shares(groups), []
+    assert reader
     for steps, share in zip(groups, shares, strict=True):
         frames = steps.frames[: max(64, int(share * count))].cpu().numpy()
         motions = np.insert(world.motions(frames), 0, 0, axis=0)
@@ -94,15 +93,16 @@ def actions_stage(
     return Stage("actions", reader, loss, draw=draw, replayable=True)
 
 
-def dynamics_stage(world: World, groups: Sequence[Transitions], batch_size: int) -> Stage:
+def dynamics_stage(
+    world: World, groups: Sequence[Transitions], batch_size: int, head_start: float = 0
+) -> Stage:
     pools = [Pool(world, steps, batch_size) for steps in groups]
     shares = _shares(groups)
 
     def draw(rng: np.random.Generator, spent: float) -> Batch:
-        group, on_crops = (
-            rng.choice(len(pools), p=shares),
-            rng.random() < np.interp(spent, *CROP_RAMP),
-        )
+        spent = head_start + spent * (1 - head_start)
+        group = rng.choice(len(pools), p=shares)
+        on_crops = rng.random() < np.interp(spent, *CROP_RAMP)
         count = batch_size * (CROPS if on_crops else 1)
         return {
             "group": group,

@@ -72,9 +72,10 @@ class Run:
             world.networks.tokenizer.half().float()  # so the dynamics learns the stored tokens
             if settings.stage != "tokenizer":
                 groups, count = self._load(world, data), 2 * settings.steps_to_study
-                if actions := actions_stage(world, groups, self._batch_size("actions"), count):
-                    self._fit(actions)
-                self._fit(dynamics_stage(world, groups, self._batch_size("dynamics")))
+                if world.networks.key_reader and not settings.head_start:
+                    self._fit(actions_stage(world, groups, self._batch_size("actions"), count))
+                batch_size = self._batch_size("dynamics")
+                self._fit(dynamics_stage(world, groups, batch_size, settings.head_start))
         world.networks.half().float()
         return self._progress
 

@@ -30,15 +30,3 @@ def minibatches(
     for members in map(torch.from_numpy, np.array_split(rng.permutation(len(hidden_NH)), groups)):
         flat = {name: remove_dim(array_TN[:, members], 1) for name, array_TN in steps.items()}
         yield flat | {"hidden": hidden_NH[members]}
-
-
-def advantages(
-    rewards_TN: Tensor, values_TN: Tensor, masks_TN: Tensor, discount: float, gae_lambda: float
-) -> Tensor:
-    """Generalised advantage estimates. Values and masks run one step beyond the rewards."""
-    estimates, running = torch.zeros_like(rewards_TN), torch.zeros_like(rewards_TN[0])
-    for t in reversed(range(len(rewards_TN))):
-        goes_on = discount * masks_TN[t + 1]
-        td_error = rewards_TN[t] + goes_on * values_TN[t + 1] - values_TN[t]
-        estimates[t] = running = td_error + gae_lambda * goes_on * running
-    return estimates

@@ -121,10 +121,10 @@ def line_plot(lines: Mapping[str, Points], x_label: str, y_label: str, *, top: i
     )
 
 
-def sheet(plots: Mapping[str, Points], x_label: str) -> str:
+def sheet(plots: Mapping[str, Points], x_label: str, y_label: str = "loss") -> str:
     """A file of plots, one below the other."""
     parts = [
-        line_plot({name: points}, x_label, "loss", top=number * HEIGHT)
+        line_plot({name: points}, x_label, y_label, top=number * HEIGHT)
         for number, (name, points) in enumerate(plots.items())
     ]
     size = f'width="{WIDTH}" height="{HEIGHT * len(plots)}"'

@@ -1,16 +1,19 @@
 """What a command may write over: an earlier result of the same kind, and nothing else."""
 
 import contextlib
+import json
 import mmap
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from utils.errors import WorldletError
 from utils.files import making_folder, writing
 
+RUN = "run.json"
 _LOCK = ".in-use.lock"
 _LITTER = (_LOCK, ".partial", ".writer", ".DS_Store")
 
@@ -83,6 +86,31 @@ def sole_writer(folder: Path) -> Iterator[None]:
             lock.release()
             with contextlib.suppress(OSError):  # on Windows, the next command may have it open
                 (folder / _LOCK).unlink()
+
+
+def read_run(folder: Path, name: str, resume: bool) -> dict[str, Any]:
+    """What the run in `folder` has noted in its file `name`; nothing if the folder is vacant."""
+    if not ((path := folder / name).is_file() and b'"asked"' in (saved := path.read_bytes())):
+        if is_vacant(folder):
+            return {}
+        raise WorldletError(f"{folder} holds something else. Choose a new or empty folder.")
+    if not resume:
+        raise WorldletError(
+            f"{folder} already holds a run. Add --resume to go on, or choose another folder."
+        )
+    try:
+        return dict(json.loads(saved))
+    except (ValueError, TypeError):
+        raise WorldletError(f"{path} is damaged. Train again into an empty folder.") from None
+
+
+def check_resumable(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Raises unless a run is asked for what it was started with."""
+    named = {"footage": "other footage", "start": "another --from", "world": "another world"}
+    for name, value in json.loads(json.dumps(now)).items():
+        if before.get(name, value) != value:
+            change = named.get(name, f"{name} {before[name]}, not {value}")
+            raise WorldletError(f"Cannot resume {folder}: it was started with {change}.")
 
 
 def _sample(path: Path) -> str:

@@ -1,34 +1,40 @@
-"""Trains a policy that only ever plays in a world's dream."""
+"""Trains an agent that only ever plays in a world's dream."""
 
-import functools
-import json
+import dataclasses
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from models.gym import DreamVectorEnv
-from models.policy import AGENT, Policy
-from models.storage import WEIGHTS, weights_file
+from datasets.catalog import BUILT_IN
+from datasets.opening import open_footage
+from models.autopilot import agent_files, read_agent
+from models.storage import WEIGHTS
 from models.world import World
-from training.autopilot import PPOSettings, dreamed_games, ppo_stage
+from training.agent import AgentSettings, agent_stage, new_agent, starts_in, why_idle
 from training.checkpoint import read_model, weights_checksum
 from training.distributed import Distributed, stopping_between_steps
 from training.loop import Budget, fit
-from training.settings import Settings
-from utils.errors import WorldletError, quoted, whole_number
-from utils.files import write_files, write_text
-from utils.outputs import is_vacant, sole_writer
+from training.settings import DEFAULT_MINUTES, check_budget
+from utils.errors import WorldletError, whole_number
+from utils.files import write_files, write_json
+from utils.names import BUILT_IN_PREFIX
+from utils.outputs import check_resumable, read_run, sole_writer
 from utils.progress import Report, silent
+from workflows.outputs import STOPPED_AGENT
 
-CHECKPOINTS, ASKED = "checkpoints", "asked.json"
-_TRIAL_DREAMS, _TRIAL_STEPS = 32, 128
+LONG_HORIZON = 200  # without footage, a dream must find its own way to all that can happen
+
+
+class NothingToLearn(WorldletError):
+    """The dream pays the same whatever is played."""
 
 
 def train_agent(
-    source: str,
+    source: str | Path,
     out: Path,
     minutes: float | None = None,
     seed: int = 0,
@@ -36,65 +42,43 @@ def train_agent(
     *,
     steps: int | None = None,
     resume: bool = False,
-    discount: float = PPOSettings.discount,
-    horizon: int = PPOSettings.episode_frames,
+    discount: float = AgentSettings.discount,
+    horizon: int | None = None,
+    footage: Sequence[str | Path] = (),
+    start: Path | None = None,
 ) -> dict[str, Any]:
-    """`steps` counts updates of the policy. A dream is given up after `horizon` steps."""
-    minutes = Settings(minutes=minutes, steps=steps, seed=seed).minutes  # which checks them
-    if not 0 <= discount <= 1:
-        raise WorldletError(f"The discount must be from 0 to 1, not {quoted(discount)}.")
-    settings = PPOSettings(discount=discount, episode_frames=whole_number("horizon", horizon, 1))
-    world, work = World.from_pretrained(source, device=None), out / CHECKPOINTS
+    """`steps` counts updates of the agent. With `start`, it goes on from the agent there."""
+    check_budget(minutes, steps, 1)
+    whole_number("seed", seed, 0)
+    minutes = None if steps else minutes or DEFAULT_MINUTES
+    world = World.from_pretrained(source, device=None)
+    games = {each.game for each in world.config.trained_on} if world.rewards else set()
+    names = footage or [BUILT_IN_PREFIX + game for game in BUILT_IN if game in games]
+    footages = [open_footage(name, report=report).prepare(report) for name in names]
+    if horizon is None:
+        horizon = AgentSettings.horizon if footages else LONG_HORIZON
+    settings = AgentSettings(discount, horizon)
     asked = {"world": weights_checksum(world.module), "minutes": minutes, "steps": steps}
-    asked |= {"seed": seed, "discount": discount, "horizon": horizon}
-    torch.manual_seed(seed)
-    policy, ranks = Policy(len(world.actions)), Distributed(torch.device("cpu"))
-    stage = ppo_stage(policy, functools.partial(dreamed_games, world, settings), settings)
+    asked |= {"seed": seed, "footage": [each.facts.fingerprint for each in footages]}
+    asked |= dataclasses.asdict(settings)
+    ranks, checkpoint = Distributed(torch.device("cpu")), (out / STOPPED_AGENT).with_name(WEIGHTS)
     with sole_writer(out):
-        if (work / ASKED).is_file():
-            _check_resumable(out, asked, resume)
-        elif is_vacant(out):
-            require_rewards(world, report)
-            write_text(work / ASKED, json.dumps(asked))
-        else:
-            raise WorldletError(f"{out} is not empty. Choose a new or empty folder.")
-        spent = read_model(work / WEIGHTS)[1].seconds if (work / WEIGHTS).exists() else 0
+        before, starts = read_run(out, STOPPED_AGENT, resume), starts_in(world, footages)
+        check_resumable(out, before.get("asked", {}), asked)
+        if not before and (reason := why_idle(world, starts, settings)):
+            raise NothingToLearn(f"An agent has nothing to learn: {reason}")
+        write_json(out / STOPPED_AGENT, {"asked": asked})
+        agent = new_agent(world, starts, seed)
+        if start:
+            agent.load_state_dict(read_agent(start, world.actions).state_dict())
+        spent = read_model(checkpoint)[1].seconds if checkpoint.exists() else 0
         with stopping_between_steps(ranks):
+            stage = agent_stage(agent, world, starts, settings, seed)
             budget = Budget(steps, 60 * (minutes or 0) - spent)
-            progress = fit(stage, budget, ranks, work / WEIGHTS, report=report)
+            progress = fit(stage, budget, ranks, checkpoint, report=report)
         parts = np.array_split([row["reward"] for row in progress.history], min(5, progress.step))
         facts = {"world": world.name, "actions": world.actions, "steps": progress.step}
         facts["dreamed_reward"] = [float(part.mean()) for part in parts]
-        described = json.dumps(facts, indent=1) + "\n"
-        write_files(out, {AGENT: described.encode(), WEIGHTS: weights_file(policy)})
-        shutil.rmtree(work)
+        write_files(out, agent_files(agent, facts))
+        shutil.rmtree(checkpoint.parent)
     return facts | {"out": str(out)}
-
-
-def require_rewards(world: World, report: Report = silent) -> None:
-    """Raises unless random keys meet a reward in its dreams. Most worlds show one at once."""
-    if len(world.rewards) < 2:
-        raise WorldletError(
-            f"{world.name} dreams no rewards, so an agent has nothing to learn. Train a world on "
-            "footage that has them, such as a recording."
-        )
-    dreams = DreamVectorEnv(world, _TRIAL_DREAMS)
-    dreams.reset(seed=0)
-    dreams.action_space.seed(0)
-    for step in range(_TRIAL_STEPS):
-        report("Looking for a reward", step / _TRIAL_STEPS)
-        rewards = dreams.step(dreams.action_space.sample())[1]
-        if not np.isin(rewards, np.array([0, world.rewards[0]], np.float32)).all():
-            return
-    raise WorldletError(
-        f"{world.name} dreamed no reward in {_TRIAL_DREAMS * _TRIAL_STEPS:,} steps of random keys, "
-        "so an agent has nothing to learn. Train the world for longer, or on more rewards."
-    )
-
-
-def _check_resumable(out: Path, asked: dict[str, Any], resume: bool) -> None:
-    if not resume:
-        raise WorldletError(f"{out} holds a stopped run. Add --resume, or choose another folder.")
-    before = json.loads((out / CHECKPOINTS / ASKED).read_bytes())
-    if changed := [name for name, value in asked.items() if before.get(name) != value]:
-        raise WorldletError(f"Cannot resume {out}: it was started with another {changed[0]}.")

@@ -7,9 +7,9 @@ from typing import Any
 from datasets.catalog import Game
 from datasets.h5 import is_own_cache
 from datasets.opening import resolve
-from utils.outputs import check_output, has_mark
+from utils.outputs import RUN, check_output, has_mark
 
-MANIFEST, RUN = "manifest.json", "run.json"
+MANIFEST, ROUNDS, STOPPED_AGENT = "manifest.json", "learn.json", "checkpoints/asked.json"
 
 # A command that is not listed knows its results by their mark, and so can replace no folder.
 _EARLIER_RESULTS: dict[str, Callable[[Path], bool]] = {
@@ -17,7 +17,8 @@ _EARLIER_RESULTS: dict[str, Callable[[Path], bool]] = {
     "record": is_own_cache,
     "export": lambda out: (out / MANIFEST).is_file(),
     "train": lambda out: (out / RUN).is_file(),  # which then goes on, if that was asked for
-    "agent": lambda out: (out / "checkpoints" / "asked.json").is_file(),  # a stopped one
+    "agent": lambda out: (out / STOPPED_AGENT).is_file(),
+    "learn": lambda out: (out / ROUNDS).is_file(),
     "retrain": Path.is_dir,  # it only adds to it, and each run has a folder of its own
 }
 

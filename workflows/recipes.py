@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from datasets.catalog import BUILT_IN
 from datasets.opening import open_footage
 from datasets.simulators import SIMULATORS
+from evaluation.evaluate import IN_FULL
 from models.storage import WEIGHTS
 from training.settings import Settings
 from training.watch import Say
@@ -120,7 +121,7 @@ def retrain(
         BUILT_IN_PREFIX + game if game in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
     )
     options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
-    return train(paths, out / name, settings, resume=True, say=say, **options)
+    return train(paths, out / name, settings, resume=True, effort=IN_FULL, say=say, **options)
 
 
 def _recorded(recordings: list[Recording], folder: Path, report: Report) -> list[Path]:

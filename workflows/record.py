@@ -104,7 +104,7 @@ def make_driver(
     """`kind` is random, scripted, autopilot, or the folder of a policy that `agent` wrote."""
     simulator = simulator or SIMULATORS[game]
     if kind not in ("random", "scripted"):
-        from models.policy import Autopilot  # random keys need no torch
+        from models.autopilot import Autopilot  # random keys need no torch
 
         if kind == "autopilot":
             return Autopilot.for_game(game, seed)

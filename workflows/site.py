@@ -10,8 +10,8 @@ import numpy as np
 from datasets.catalog import DEFAULT_FPS
 from datasets.simulators import OUR_GAMES
 from evaluation.probes import can_probe
-from models.export import check_exportable, export_onnx, export_policy, state_names
-from models.policy import HIDDEN, read_agent, shipped_policy
+from models.autopilot import read_agent, shipped_policy
+from models.export import check_exportable, export_onnx, export_player, state_names
 from models.world import World
 from utils.errors import WorldletError
 from utils.files import ASSETS, write_files
@@ -71,7 +71,8 @@ def world_files(world: World, name: str, agent: Path | None = None) -> Files:
         facts |= {"game": game, "court": pack(real.court)}
         policy = policy or shipped_policy(game)
     if policy:
-        facts["autopilot"], files["autopilot.onnx"] = HIDDEN, export_policy(policy, height, width)
+        facts["autopilot"] = policy.memory_size
+        files["autopilot.onnx"] = export_player(policy, height, width)
     files["starts.bin"] = bytes(packed)
     sizes = {key: len(data) for key, data in files.items()}
     facts["sizes"] = sizes | {"runtime": (RUNTIME / "ort.wasm.bin").stat().st_size}

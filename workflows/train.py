@@ -14,7 +14,7 @@ import numpy as np
 from datasets.footage import Footage
 from datasets.opening import open_footage
 from evaluation.card import model_card, step_counts
-from evaluation.evaluate import AFTER_TRAINING, IN_FULL, Effort, evaluate
+from evaluation.evaluate import AFTER_TRAINING, Effort, evaluate
 from evaluation.heldout import scoring_part, step_stride
 from evaluation.verdict import Scores, worse_in
 from models.storage import CARD, PICTURES, SCORES, stored_files
@@ -64,7 +64,7 @@ def train(
     `sources` are the footages, or what `gather` has made of them. With `never_worse`, a result that
     is worse than its start gives way to that. Once `cut_short` is true, the training ends early.
     `began` is the `time.monotonic` from which `settings.minutes` count. `command` goes on the card.
-    `score_on` is other footage to score on, in full, in the place of the held-out tenths.
+    `score_on` is other footage to score on, in the place of the held-out tenths.
     `reading` has further options for `open_footage`. `say` gets lines for the user.
     """
     began = began or time.monotonic()
@@ -94,7 +94,7 @@ def train(
                         progress = run.train(world, data, progress)
                 if ranks.leads:
                     shown = [open_footage(score_on).prepare()] if score_on else footages
-                    ending = _Ending(folder, ranks, shown, IN_FULL if score_on else effort, report)
+                    ending = _Ending(folder, ranks, shown, effort, report)
                     rival = start if never_worse or "round" in folder.state else None
                     summary = ending.finish(world, rival, data, progress, command, cut_short())
                     folder.note(summary=summary)

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from datasets import open_footage
 from models import World
-from models.policy import Autopilot
+from models.autopilot import Autopilot
 from tests.rigs.worlds import RELEASED, released_folder
 from utils.errors import WorldletError
 from utils.frames import psnr

@@ -22,14 +22,14 @@ def narrow_small_models():
     settings.SIZES["small"] = NARROW
 
 
-def random_world(shape=(32, 32)):
+def random_world(shape=(32, 32), rewards=(0, 1, -0.5)):
     """No weight is zero, so every part of the step has a say."""
     config = WorldConfig(
         ("none", "left", "right"),
         fps=15,
         frame_shapes=(shape,),
         tokenizer=NARROW.tokenizer,
-        dynamics=DynamicsConfig(4, 16, 16, 1, rewards=(0, 1, -0.5), ends=True),
+        dynamics=DynamicsConfig(4, 16, 16, 1, rewards=rewards, ends=True),
         starts=3,
     )
     world, generator = seeded_world(config, 0, "random"), torch.Generator().manual_seed(0)

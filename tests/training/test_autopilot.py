@@ -5,12 +5,14 @@ import torch
 from benchmarks.autopilot import score
 from datasets import open_footage
 from models import World
+from models.autopilot import Autopilot
 from models.environment import DreamEnvironment
-from models.policy import Autopilot, Policy
+from models.policy import Policy
 from training.autopilot import PPOSettings, autopilot_stage
 from training.distributed import Distributed
 from training.loop import Budget, fit
-from training.trajectories import advantages, minibatches
+from training.ppo import advantages
+from training.trajectories import minibatches
 from utils.environment import Step
 from utils.errors import WorldletError
 
@@ -48,7 +50,7 @@ def test_no_advantage_reaches_across_the_end_of_an_episode():
 
 def test_a_mask_makes_the_policy_forget():
     policy = Policy()
-    inputs = torch.zeros(1, 1, 32, 32, 3, dtype=torch.uint8), torch.zeros(1, 1, dtype=torch.long)
+    inputs = torch.zeros(1, 1, 3, 32, 32), torch.zeros(1, 1, dtype=torch.long)
     for mask in (0.0, 1.0):
         one, other = (policy(*inputs, torch.tensor([[mask]]), torch.randn(1, 64))[2] for _ in "ab")
         assert one.equal(other) == (not mask)

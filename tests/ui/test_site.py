@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 
 from datasets.simulators import SIMULATORS
 from models import World
+from models.agent import Agent
+from models.autopilot import agent_files
 from models.export import state_names
-from models.policy import AGENT, Policy
-from models.storage import WEIGHTS, weights_file
 from tests.rigs.browser import file_server
 from tests.rigs.hub import WRITE_TOKEN
 from tests.rigs.worlds import random_world, released_folder
@@ -165,12 +165,11 @@ def test_a_site_plays_in_a_subfolder_in_a_cross_site_frame_and_names_stay_text(
 
 
 def test_an_agent_is_the_sites_autopilot_at_any_frame_size(cli, visit, tmp_path):
-    world, policy = random_world((40, 48)), Policy(3)
+    world, policy = random_world((40, 48)), Agent(3)
     world.networks.dynamics.outcome.head.bias.data[0] = -100
     world.save(tmp_path / "mine")
     policy.head.bias.data[3] = 100  # always right
-    described = json.dumps({"actions": world.actions}).encode()
-    site.write_files(tmp_path / "agent", {AGENT: described, WEIGHTS: weights_file(policy)})
+    site.write_files(tmp_path / "agent", agent_files(policy, {"actions": world.actions}))
     words = "--agent", tmp_path / "agent", "--out", tmp_path / "site"
     assert "this game has none, up, down" in cli("export", "paddles", *words).refusal
     assert cli("export", tmp_path / "mine", *words).code == 0

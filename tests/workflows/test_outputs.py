@@ -28,6 +28,7 @@ CALLS = {
     "export": ("paddles --out {out}", "a"),
     "train": ("paddles --size 16 --steps 3 --out {out}", "a"),
     "agent": ("paddles --minutes 0.001 --out {out}", "a"),
+    "learn": ("paddles --minutes 0.001 --out {out}", "a"),
     "score": ("autopilot bricks --episodes 1 --video {out}", "a.mp4"),
     "retrain": ("racer-autopilot --out {out.parent}", "racer-autopilot"),
 }

@@ -11,8 +11,8 @@ from datasets.footage import Footage
 from datasets.simulators import OUR_GAMES
 from evaluation.heldout import recorded_actions, scoring_part, step_stride
 from models.actions import action_for
+from models.autopilot import Autopilot, autopilot_games
 from models.config import check_temperature
-from models.policy import Autopilot, autopilot_games
 from models.world import World
 from ui.play.dreamer import Dreamer, MovableDream
 from utils.environment import Environment
