@@ -24,6 +24,7 @@ NAMES = (
     "suite",
     "search",
     "autopilot",
+    "learning",
     "tinyworlds",
     "server",
     "fairness",

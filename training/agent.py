@@ -25,6 +25,7 @@ from utils.pixels import to_floats
 DREAMS, STEPS = 32, 16  # a rollout
 EPOCHS, MINIBATCHES = 3, 4  # of updates on it
 GAE_LAMBDA, LR = 0.9, 0.003
+VALUE_WEIGHT, ENTROPY_BONUS = 6, 0.02
 TRIAL_STEPS = 4096  # of random keys, in which a dream must pay a reward
 
 # Draws so many real clips [N, T, H, W, 3], with the actions between their frames.
@@ -117,7 +118,8 @@ def agent_stage(
 
     def loss(batch: Batch) -> Losses:
         with torch.autocast("cpu", enabled=False):  # the ratio must be 1 where nothing changed
-            return ppo_loss(*agent(batch["observations"], batch["past_actions"]), batch)
+            logits, values = agent(batch["observations"], batch["past_actions"])
+        return ppo_loss(logits, values, batch, VALUE_WEIGHT, ENTROPY_BONUS)
 
     return Stage("agent", agent, loss, batches, ahead=False, lr=LR, state=rollout)
 

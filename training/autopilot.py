@@ -50,7 +50,7 @@ def autopilot_stage(
         steps = {name: split_dim(flat, 0, -1, len(hidden)) for name, flat in batch.items()}
         with torch.autocast("cpu", enabled=False):  # the ratio must be 1 where nothing changed
             logits, values, _hidden = policy(steps["frames"], steps["last"], steps["masks"], hidden)
-        return ppo_loss(logits, values, steps)
+        return ppo_loss(logits, values, steps, value_weight=2, entropy_bonus=0.01)
 
     return Stage("autopilot", policy, loss, batches, ahead=False, lr=0.005, soap=False)
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from training.loop import Batch, Losses
 
-CLIP, VALUE_WEIGHT, ENTROPY_BONUS = 0.2, 2, 0.01
+CLIP = 0.2
 
 
 def advantages(
@@ -21,14 +21,16 @@ def advantages(
     return estimates
 
 
-def ppo_loss(logits: Tensor, values: Tensor, steps: Batch) -> Losses:
+def ppo_loss(
+    logits: Tensor, values: Tensor, steps: Batch, value_weight: float, entropy_bonus: float
+) -> Losses:
     """`steps` has the actions, their log_probs when played, rewards, advantages and returns."""
     logs, gain = logits.log_softmax(dim=-1), steps["advantages"]
     ratio = (log_probs(logits, steps["actions"]) - steps["log_probs"]).exp()
     gain = (gain - gain.mean()) / (gain.std() + 1e-6)
     surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - CLIP, 1 + CLIP) * gain).mean()
     entropy = -(logs.exp() * logs).sum(dim=-1).mean()
-    total = VALUE_WEIGHT * F.mse_loss(values, steps["returns"]) - ENTROPY_BONUS * entropy
+    total = value_weight * F.mse_loss(values, steps["returns"]) - entropy_bonus * entropy
     return total - surrogate, {"reward": 100 * steps["rewards"].mean(), "entropy": entropy}
 
 

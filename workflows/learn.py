@@ -35,7 +35,7 @@ from workflows.train import train
 
 CURVE = "curve.svg"
 DEFAULT_MINUTES = 60
-WORLD_SHARE = 0.55  # of the training; the agent has the rest
+WORLD_SHARE = 0.62  # of the training; the agent has the rest
 FIRST_ROUND = 2  # it has so many times the steps and the world's training of each other round
 HEAD_START = 0.45  # later rounds go on with the codes at their full price, and few crops
 FEWEST_STEPS, FEWEST_UPDATES = 100, 10  # in a round
