@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test test-install test-space lint recorder bench
+.PHONY: run test test-quick test-gpu test-install test-space lint recorder bench
 
 run: .venv/app-installed
 	$(BIN)/python app.py
 
 test: .venv/dev-installed
 	$(BIN)/python -m pytest
+
+# The CUDA tests, and a table of what training and dreaming take on this GPU.
+test-gpu: .venv/dev-installed
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"
+	$(BIN)/python -m benchmarks gpu
+	$(BIN)/python -m pytest -m gpu tests/training tests/workflows
 
 # The README's own commands, and the wheel.
 test-install: .venv/dev-installed

@@ -85,18 +85,7 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     from training.settings import Settings
     from workflows import train as flow
 
-    names = ("minutes", "steps", "start", "labels", "size", "fps", "ratios", "seed")
-    settings = Settings(
-        **_picked(
-            args,
-            *names,
-            "model",
-            "stage",
-            "lr",
-            "batch",
-            "context",
-        )
-    )
+    settings = Settings(**_fields(args, Settings))
     command = shlex.join(["python", "cli.py", *(w for w in args.words if w != "--resume")])
     options: dict[str, Any] = _picked(args, "resume", "began") | {
         "reading": _picked(args, *_READING)
@@ -151,8 +140,7 @@ def learn(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets.simulators.gym import parse_arguments
     from workflows import learn as flow
 
-    names = (field.name for field in dataclasses.fields(flow.Plan) if field.name != "arguments")
-    plan = flow.Plan(**_given(args, *names), arguments=parse_arguments(args.env or ()))
+    plan = flow.Plan(**_fields(args, flow.Plan), arguments=parse_arguments(args.env or ()))
     facts = flow.learn(plan, args.out, resume=args.resume, began=args.began, say=say, report=report)
     scoring = shlex.join(["python", "cli.py", "score", str(args.out / "agent"), args.game])
     lines = [*map(flow.describe_round, facts["rounds"]), f"Wrote {args.out}. Now: {scoring}"]
@@ -252,6 +240,11 @@ def _picked(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name, value in _picked(args, *names).items() if value is not None}
+
+
+def _fields(args: argparse.Namespace, kind: Any) -> dict[str, Any]:
+    """The options that were given for this dataclass, which has their defaults."""
+    return _given(args, *(each.name for each in dataclasses.fields(kind) if each.name in args))
 
 
 def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
@@ -382,7 +375,10 @@ def build_parser() -> argparse.ArgumentParser:
         "--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)"
     )
     add("--seed", type=int, default=0)
-    add("--model", help="small (default), medium or large: about 1, 5 and 25 million parameters")
+    add(
+        "--model", help="small, medium or large: 1, 5 or 25 million parameters (default: by device)"
+    )
+    add("--trunk", help="the dynamics' network, by its name in models/dynamics.py (default: unet)")
     add("--stage", help="train only the tokenizer, or only the dynamics")
     add("--lr", type=float, help="the learning rate (default: 0.01)")
     add(

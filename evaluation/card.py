@@ -21,7 +21,9 @@ def score_table(scores: Scores) -> str:
     lines = _aligned([("measure", "world", "baseline"), *score_rows(scores)])
     first, stop = scores["frames"]
     seen = "never trained on" if scores["held_out"] else "and it may have trained on these frames"
-    method = f"Frames {first} to {stop - 1}, {seen}; {scores['windows']} windows."
+    method = (
+        f"Frames {first} to {stop - 1}, {seen}; {scores['windows']} windows, with 95% intervals."
+    )
     if scores["actions"] == "inferred":
         method += " The actions are inferred, so they have seen the true next frame."
     if scores["held_out"] and not scores["seen_game"]:
@@ -43,6 +45,7 @@ def comparison_table(all_scores: Sequence[Scores]) -> str:
         *_aligned(rows),
         "",
         f"The same {all_scores[0]['windows']} windows of frames {first} to {stop - 1}.",
+        "PSNR is at the smallest frame size, and in brackets is its 95% interval.",
     ]
     for scores in all_scores:
         caveats = " It may have trained on these frames." * (not scores["held_out"])
@@ -57,17 +60,27 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
 
 
+def _decibels(found: Scores) -> str:
+    within = " ({:.1f} to {:.1f})".format(*found["interval"]) if "interval" in found else ""
+    return f"{found['psnr']:.1f} dB{within}"
+
+
 def score_rows(scores: Scores) -> Iterator[tuple[str, str, str]]:
+    if found := scores.get("cost"):
+        yield "frames", "{1}×{0}".format(*found["frame_shape"]), ""
+        yield "parameters", f"{found['parameters']:,}", ""
+        yield "training steps", f"{steps:,}" if (steps := found["training_steps"]) else "-", ""
+        yield "a step takes", f"{found['step_ms']:.1f} ms", ""
     found = scores["reconstruction"]
     yield "reconstruction", f"{found['psnr']:.1f} dB", f"{found['thumbnail']:.1f} dB thumbnail"
     for found in scores["prediction"]:
         baselines = (
             f"{found['copy_last']:.1f} dB copy-last, {found['shift_last']:.1f} dB shift-last"
         )
-        yield f"step {found['step']}", f"{found['psnr']:.1f} dB", baselines
+        yield f"step {found['step']}", _decibels(found), baselines
     for found in scores.get("moving", ()):
         baseline = f"{found['baseline']:.1f} dB copy-last"
-        yield f"moving at step {found['step']}", f"{found['psnr']:.1f} dB", baseline
+        yield f"moving at step {found['step']}", _decibels(found), baseline
     if found := scores["control"]:
         baseline = f"0 dB; random actions give {found['random_actions']:.1f} dB"
         yield f"control at step {CONTROL_STEP}", f"{found['delta_psnr']:+.1f} dB", baseline

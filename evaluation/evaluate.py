@@ -1,5 +1,7 @@
 """Scores a world on frames that it never trained on, each figure beside its baseline."""
 
+import collections
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +26,7 @@ from evaluation.verdict import Scores, verdict
 from models.motion import measure_motion, shifted
 from models.world import World
 from utils.errors import WorldletError
-from utils.frames import decibels, psnr, squared_error, thumbnail
+from utils.frames import decibels, psnr, resize_frames, squared_error, thumbnail
 from utils.pixels import to_bytes, to_floats
 from utils.progress import Report, silent
 
@@ -32,6 +34,7 @@ STEPS = (1, 4, 16)
 CONTROL_STEP = 4
 _BATCH = 10
 _PROBE_STEPS = 500
+_RESAMPLES = 1000
 
 
 class Effort(NamedTuple):
@@ -60,11 +63,12 @@ def evaluate(
     part: range | None = None,
     stride: int | None = None,
     context: int = 0,
+    shape: tuple[int, int] | None = None,
 ) -> Scores:
     """A measure that the footage is too short for is None, or is left out of `prediction`.
 
     To compare worlds, give them the same `part` of the footage and `stride`, and as `context` the
-    longest of theirs. Then they dream the very same frames.
+    longest of theirs. Then they dream the very same frames. PSNR is measured at the frame `shape`.
     """
     world.require("dream")
     effort = effort or IN_FULL
@@ -84,7 +88,12 @@ def evaluate(
     stills = world.fit(
         footage[spread(footage.clip_starts(part, 1, moving=True), 4 * effort.windows)]
     )
-    measures, played, dreams, real_stillness = _predict(world, footage, windows, report)
+    shape = shape or stills.shape[1:3]
+    measures, played, dreams, real_stillness = _predict(world, footage, windows, shape, report)
+    redrawn, shown = (
+        resize_frames(each, *shape)
+        for each in (world.decode(world.encode(stills[:, None]))[:, 0], stills)
+    )
     scores = {
         "world": world.name,
         "footage": footage.name,
@@ -96,8 +105,8 @@ def evaluate(
         "bits_per_token": world.bits_per_token,
         "actions": "inferred" if key_table(world, footage) is None else "recorded",
         "reconstruction": {
-            "psnr": psnr(world.decode(world.encode(stills[:, None]))[:, 0], stills),
-            "thumbnail": psnr(thumbnail(stills), stills),
+            "psnr": psnr(redrawn, shown),
+            "thumbnail": psnr(thumbnail(shown), shown),
         },
         **measures,
     }
@@ -128,74 +137,76 @@ def evaluate(
 
 
 def _predict(
-    world: World, footage: Footage, windows: np.ndarray, report: Report
+    world: World, footage: Footage, windows: np.ndarray, shape: tuple[int, ...], report: Report
 ) -> tuple[Scores, np.ndarray, np.ndarray, float]:
     """The measures at STEPS; each window's actions and dream; and how still the truth is."""
     past, rng = world.context_length, np.random.default_rng(0)
-    errors: dict[str, list[np.ndarray]] = {"psnr": [], "copy_last": [], "shift_last": []}
-    random_errors, played, dreams, moving, still = [], [], [], [], []
+    found: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for start in range(0, len(windows), _BATCH):
         report("Scoring", start / len(windows))
         indices = windows[start : start + _BATCH]
         clips = world.fit(footage[indices])
-        context, truth = clips[:, :past], clips[:, past:]
         actions = recorded_actions(world, footage, indices)
         actions = world.infer_actions(clips) if actions is None else actions
-        played.append(actions)
-        before, after = actions[:, : past - 1], actions[:, past - 1 :]
-        guesses = world.rollout(context, after, past_actions=before, seed=start)
-        dreams.append(guesses)
-        for name, frames in zip(
-            errors, (guesses, context[:, -1:], _shift_last(clips[:, past - 1 :])), strict=True
-        ):
-            errors[name].append(squared_error(frames, truth))
-        moving.append(_moving_errors(guesses, truth, context[:, -1:]))
-        still.append(is_still(clips[:, :-1], clips[:, 1:]))
-        if truth.shape[1] >= CONTROL_STEP:
-            random = rng.integers(len(world.actions), size=(len(clips), CONTROL_STEP))
-            guesses = world.rollout(context, random, past_actions=before, seed=start)
-            random_errors.append(squared_error(guesses[:, -1], truth[:, CONTROL_STEP - 1]))
-    pooled = {name: np.concatenate(parts) for name, parts in errors.items()}
-    prediction = [
-        {"step": step} | {name: decibels(error[:, step - 1]) for name, error in pooled.items()}
-        for step in STEPS
-        if step <= windows.shape[1] - past
-    ]
-    control = None
-    if random_errors:
-        true, random_psnr = (
-            decibels(pooled["psnr"][:, CONTROL_STEP - 1]),
-            decibels(np.concatenate(random_errors)),
+        dream = functools.partial(
+            world.rollout, clips[:, :past], past_actions=actions[:, : past - 1], seed=start
         )
-        control = {
-            "delta_psnr": true - random_psnr,
+        real, dreams = resize_frames(clips[:, past - 1 :], *shape), dream(actions[:, past - 1 :])
+        last, truth, guesses = real[:, :1], real[:, 1:], resize_frames(dreams, *shape)
+        batch = {
+            "actions": actions,
+            "dreams": dreams,
+            "still": is_still(clips[:, :-1], clips[:, 1:]),
+            "psnr": squared_error(guesses, truth),
+            "copy_last": squared_error(last, truth),
+            "shift_last": squared_error(_shift_last(real), truth),
+            "moving": _moving_errors(guesses, truth, last),
+        }
+        if truth.shape[1] >= CONTROL_STEP:
+            random = dream(rng.integers(len(world.actions), size=(len(clips), CONTROL_STEP)))[:, -1]
+            batch["random"] = squared_error(resize_frames(random, *shape), real[:, CONTROL_STEP])
+        for name, values in batch.items():
+            found[name].append(values)
+    pooled = {name: np.concatenate(parts) for name, parts in found.items()}
+    measures: Scores = {"prediction": [], "moving": [], "control": None}
+    for step in (step for step in STEPS if step <= windows.shape[1] - past):
+        errors = {name: pooled[name][:, step - 1] for name in ("psnr", "copy_last", "shift_last")}
+        measures["prediction"].append(
+            {"step": step, "interval": _interval(errors["psnr"], np.ones(len(windows)))}
+            | {name: decibels(error) for name, error in errors.items()}
+        )
+        dreamed, copied, pixels = pooled["moving"][:, step - 1].T
+        own, baseline = (decibels(each.sum() / max(1, pixels.sum())) for each in (dreamed, copied))
+        measures["moving"].append(
+            {
+                "step": step,
+                "psnr": own,
+                "baseline": baseline,
+                "interval": _interval(dreamed, pixels),
+            }
+        )
+    if "random" in pooled:
+        true, other = decibels(pooled["psnr"][:, CONTROL_STEP - 1]), decibels(pooled["random"])
+        measures["control"] = {
+            "delta_psnr": true - other,
             "true_actions": true,
-            "random_actions": random_psnr,
+            "random_actions": other,
         }
-    dreamed, copied, pixels = np.sum(moving, axis=0)
-    on_moving = [
-        {"step": step}
-        | {
-            name: decibels(error[step - 1] / max(1, pixels[step - 1]))
-            for name, error in (("psnr", dreamed), ("baseline", copied))
-        }
-        for step in STEPS
-        if step <= len(pixels)
-    ]
-    measures = {"prediction": prediction, "moving": on_moving, "control": control}
-    return (
-        measures,
-        np.concatenate(played),
-        np.concatenate(dreams),
-        float(np.concatenate(still).mean()),
-    )
+    return measures, pooled["actions"], pooled["dreams"], float(pooled["still"].mean())
+
+
+def _interval(errors_N: np.ndarray, counts_N: np.ndarray) -> list[float]:
+    """Of the pooled PSNR, with 95% confidence, by resampling the windows (the bootstrap)."""
+    drawn = np.random.default_rng(0).integers(len(errors_N), size=(_RESAMPLES, len(errors_N)))
+    means = errors_N[drawn].sum(axis=1) / np.maximum(1, counts_N[drawn].sum(axis=1))
+    return [decibels(each) for each in np.quantile(means, [0.975, 0.025])]
 
 
 def _moving_errors(dreams: np.ndarray, truth: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """[3, steps]: the dream's and copy-last's summed errors on what moves, and its pixel count."""
+    """[N, steps, 3]: the dream's and copy-last's summed errors on what moves, and its pixels."""
     mask = moved(last, dreams) | moved(last, truth)
     errors = [np.square(guess.astype(np.float32) - truth).mean(axis=-1) for guess in (dreams, last)]
-    return np.array([(each * mask).sum(axis=(0, 2, 3), dtype=float) for each in (*errors, 1)])
+    return np.stack([(each * mask).sum(axis=(2, 3), dtype=float) for each in (*errors, 1)], axis=2)
 
 
 def _shift_last(clips: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from models.actions import Code
-from models.dynamics import DynamicsConfig
+from models.dynamics import TRUNKS, DynamicsConfig
 from models.motion import Lane
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted
@@ -53,6 +53,7 @@ class WorldConfig:
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     starts: Annotated[int, Field(ge=0, le=64)] = 0  # real clips to begin a dream from
     trained_on: tuple[Source, ...] = ()
+    training_steps: Annotated[int, Field(ge=0)] = 0  # of the dynamics, its start's included
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": self.format_version, **dataclasses.asdict(self)}
@@ -87,6 +88,13 @@ def check_spelling(given: dict[str, Any], understood: dict[str, Any]) -> None:
                 check_spelling(value, understood[key])
         elif meant := difflib.get_close_matches(key.lower(), understood.keys() - given, 1, 0.8):
             raise WorldletError(f"its config has {quoted(key)}. Is that meant to be {meant[0]}?")
+
+
+def check_trunk(name: str) -> None:
+    if name not in TRUNKS:
+        raise WorldletError(
+            f"The trunk {quoted(name)} is not in models/dynamics.py, which has {', '.join(TRUNKS)}."
+        )
 
 
 def check_token_bits(tokenizer: TokenizerConfig) -> None:

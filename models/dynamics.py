@@ -55,6 +55,7 @@ class DynamicsConfig:
     blocks: Depth = 1  # at each stage; twice as many at the first and at the bottom
     rewards: Rewards = (0.0,)  # that a step can give, the commonest first
     ends: bool = False  # whether an episode can end
+    trunk: str = "unet"  # a name in TRUNKS
 
 
 class State(NamedTuple):
@@ -117,12 +118,10 @@ class Dynamics(nn.Module):
         self.from_tokens = nn.Linear(token_digits, fine)
         self.from_places = nn.Linear(2 + 4 * OCTAVES, fine)
         self.from_pixels = nn.Linear(config.context * patch, fine)
-        self.trunk = UNet(fine, coarse, config.blocks)
+        self.trunk = TRUNKS[config.trunk](fine, coarse, config.blocks)
         self.guess = nn.Linear(fine, sum(CHANGE))
         self.pan = nn.Linear(CONDITION, 2)  # the flow that the whole picture shares
-        self.outcome = Event(
-            fine, len(config.rewards)
-        )  # the end, and each reward but the commonest
+        self.outcome = Event(fine, len(config.rewards))  # the end, and each reward but the first
 
         self.from_guess = nn.Linear(patch, fine)
         self.to_cells = Down(fine, coarse)
@@ -319,6 +318,9 @@ class UNet(nn.Module):
         condition = condition_NC + self.overview(tokens, places_NHW2, bottom, condition_NC)
         cells = self.cells_out(self.from_bottom(bottom, cells), condition)
         return self.tokens_out(self.from_cells(cells, tokens), condition), cells, condition
+
+
+TRUNKS: dict[str, type[nn.Module]] = {"unet": UNet}  # add your own: docs/changing-the-model.md
 
 
 class StripPooling(nn.Module):

@@ -66,7 +66,7 @@ def export_program(world: World) -> torch.export.ExportedProgram:
 
 
 def export_onnx(world: World) -> bytes:
-    step, names = FlatStep(world), state_names(_blank_state(world))
+    step, names = FlatStep(world).eval(), state_names(_blank_state(world))
     outputs = *(f"next_{name}" for name in names), "picture", "reward", "end"
     return _to_onnx(step, example_inputs(world), (*names, "action", "noise"), outputs)
 

@@ -19,7 +19,7 @@ from models.actions import (
     nearest_code,
     one_action_each,
 )
-from models.config import Source, WorldConfig, check_temperature
+from models.config import Source, WorldConfig, check_temperature, check_trunk
 from models.dynamics import CELL, CODES, Dynamics, Prediction, State, by_pixel, painting, step
 from models.motion import measure_motion
 from models.tokenizer import PATCH, Tokenizer
@@ -43,6 +43,7 @@ class Networks(nn.Module):
 
     def __init__(self, config: WorldConfig) -> None:
         super().__init__()
+        check_trunk(config.dynamics.trunk)
         actions, context = len(config.actions), config.dynamics.context
         self.tokenizer = Tokenizer(config.tokenizer)
         self.dynamics = Dynamics(config.dynamics, config.tokenizer.digits, actions)
@@ -186,7 +187,7 @@ class World:
     ) -> None:
         self.config, self.name = config, printable(name)
         self.place: Path | None = None  # where it was read from
-        self.networks = networks or self.networks_type(config)
+        self.networks = (networks or self.networks_type(config)).eval()  # so no dropout
         self.fsq = self.networks.tokenizer.fsq
         for module in self.networks.modules():
             if isinstance(module, nn.Conv2d):  # they are fastest with their channels last in memory

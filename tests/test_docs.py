@@ -14,6 +14,7 @@ SNIPPETS = [
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
     if "gradio_client" not in code  # those need a server: see tests/ui
+    and "TRUNKS" not in code  # see tests/models/test_trunk.py
 ]
 # What each folder may import, besides itself.
 BELOW = {

@@ -43,6 +43,7 @@ def first_world(data: TrainingSet, settings: Settings, start: World | None, name
         tokenizer=start.config.tokenizer if start else size.tokenizer,
         dynamics=dataclasses.replace(
             alike.config.dynamics if alike and not settings.model else size.dynamics,
+            trunk=settings.trunk or (alike.config.dynamics if alike else size.dynamics).trunk,
             context=data.context,
             rewards=rewards,
             ends=ends,
@@ -102,7 +103,9 @@ def inherit(world: World, start: World) -> None:
         return
     ours, theirs = world.config.dynamics, start.config.dynamics
     if dataclasses.replace(theirs, rewards=ours.rewards, ends=ours.ends) != ours:
-        warnings.warn(f"{start.name} has other sizes, so its dynamics is not kept.", stacklevel=2)
+        warnings.warn(
+            f"{start.name} has another network, so its dynamics is not kept.", stacklevel=2
+        )
         return
     weights = old.dynamics.state_dict()
     by_action = weights["from_actions.weight"].unflatten(1, (ours.context, -1))
@@ -115,6 +118,12 @@ def inherit(world: World, start: World) -> None:
             if reward in theirs.rewards[1:]:
                 weights[name][number] = known[theirs.rewards.index(reward)]
     new.dynamics.load_state_dict(weights)
+    count_steps(world, start.config.training_steps)
+
+
+def count_steps(world: World, steps: int) -> None:
+    total = world.config.training_steps + steps
+    world.config = dataclasses.replace(world.config, training_steps=total)
 
 
 def _likest_actions(new: WorldConfig, old: WorldConfig) -> list[int]:

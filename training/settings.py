@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
+from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE, check_trunk
 from models.dynamics import DynamicsConfig
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
@@ -73,6 +73,7 @@ class Settings:
     head_start: float = 0  # on the ramps, for a start that has been through them on this game
     # These are the start's, or the defaults, if left out.
     model: str | None = None
+    trunk: str | None = None
     context: int | None = None
     stage: str | None = None
     lr: float | None = None
@@ -98,6 +99,8 @@ class Settings:
         for name, choice, known in (("model", self.model, SIZES), ("stage", self.stage, STAGES)):
             if choice is not None and choice not in known:
                 raise WorldletError(f"{name} must be {' or '.join(known)}, not {quoted(choice)}.")
+        if self.trunk is not None:
+            check_trunk(self.trunk)
         if self.stage == "dynamics" and not self.start:
             raise WorldletError("--stage dynamics needs the tokenizer of a world: add --from.")
 

@@ -50,10 +50,8 @@ class Soap(torch.optim.Optimizer):
 
     def _update(self, inputs: Inputs) -> Outputs:
         weights, (size, decay) = self.param_groups[0]["params"], inputs["factors"]
-        gradients, states = (
-            [_as_matrices(w.grad) for w in weights],
-            [self.state[w] for w in weights],
-        )
+        gradients = [_as_matrices(0 * w if w.grad is None else w.grad) for w in weights]
+        states = [self.state[weight] for weight in weights]
         means, squares = ([state[key] for state in states] for key in ("mean", "square"))
         rotated = [
             _rotate(g, s["left"].T, s["right"]) for g, s in zip(gradients, states, strict=True)

@@ -14,6 +14,7 @@ from training.checkpoint import Progress
 from training.data import TrainingSet, Transitions, join, load
 from training.distributed import Distributed
 from training.folder import RunFolder
+from training.init import count_steps
 from training.loop import Budget, Stage, fit
 from training.settings import BATCHES, GPU_BATCH_FACTOR, LR, MOST_STEPS, Settings
 from training.stages import actions_stage, dynamics_stage, tokenizer_stage
@@ -76,6 +77,7 @@ class Run:
                     self._fit(actions_stage(world, groups, self._batch_size("actions"), count))
                 batch_size = self._batch_size("dynamics")
                 self._fit(dynamics_stage(world, groups, batch_size, settings.head_start))
+                count_steps(world, self._progress["dynamics"].step)
         world.networks.half().float()
         return self._progress
 

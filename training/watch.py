@@ -18,7 +18,7 @@ from evaluation.evaluate import CONTROL_STEP
 from evaluation.heldout import recorded_actions, step_stride
 from models.world import World
 from training.checkpoint import Progress
-from utils.figures import grid, save_png
+from utils.figures import grid, line_plot, save_png
 from utils.files import writing
 from utils.frames import psnr, thumbnail
 
@@ -26,7 +26,7 @@ METRICS, SAMPLE, EVENTS = "metrics.jsonl", "sample.png", "tensorboard"
 _CLIPS, _STEPS = 4, 8
 _MOST_SHARE = 0.03  # of the run's time
 _SECONDS_PER_LINE = 30
-_SCORES = {"tokenizer": ("", "thumbnail"), "dynamics": (" dreamed", "copy-last")}
+WATCHED = {"tokenizer": ("redrawn", "thumbnail"), "dynamics": ("dreamed", "copy-last")}
 
 Say = Callable[[str], object]
 
@@ -54,11 +54,11 @@ class Watcher:
         row: dict[str, Any] = {"stage": stage, "step": progress.step, "loss": round(loss, 5)}
         row["seconds"], line = round(progress.seconds, 1), f"{stage}, step {progress.step}"
         line, sample = f"{line}: loss {loss:.4f}", None
-        if stage in _SCORES:
+        if stage in WATCHED:
             score, baseline, sample = self._redraw() if stage == "tokenizer" else self._dream()
             row |= {"psnr": round(score, 2), "baseline_psnr": round(baseline, 2)}
-            what, beside = _SCORES[stage]
-            line += f", held out {score:.1f} dB{what} ({beside} {baseline:.1f})"
+            what, beside = WATCHED[stage]
+            line += f", held out {score:.1f} dB {what} ({beside} {baseline:.1f})"
             save_png(self._folder / SAMPLE, sample)
         self._write(row, sample)
         if self._say and (progress.done or began >= self._next_line):
@@ -100,3 +100,15 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
     """The whole lines so far."""
     text = (folder / METRICS).read_text("utf-8") if (folder / METRICS).is_file() else ""
     return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def curve(metrics: list[dict[str, Any]]) -> str:
+    """An SVG of the latest stage's held-out PSNR, beside its baseline; empty if none is scored."""
+    if not (rows := [row for row in metrics if "psnr" in row]):
+        return ""
+    stage = rows[-1]["stage"]
+    lines = {
+        name: [(row["step"], row[key]) for row in rows if row["stage"] == stage]
+        for name, key in zip(WATCHED[stage], ("psnr", "baseline_psnr"), strict=True)
+    }
+    return line_plot(lines, "step", "PSNR (dB)")

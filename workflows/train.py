@@ -1,8 +1,10 @@
 """From footage to a folder with a world, its scores, its pictures and its model card."""
 
 import contextlib
+import dataclasses
 import itertools
 import json
+import math
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -20,12 +22,13 @@ from evaluation.verdict import Scores, worse_in
 from models.storage import CARD, PICTURES, SCORES, stored_files
 from models.world import World
 from training.checkpoint import Progress, weights_checksum
-from training.data import TrainingSet, gather
+from training.data import TrainingSet, frame_shape, gather
 from training.distributed import Distributed, join_ranks, stopping_between_steps
 from training.earlier import take_over
 from training.folder import RunFolder
 from training.init import first_world, keep_starts
 from training.settings import Settings
+from training.sizing import sized, timer_on
 from training.train import Run
 from training.watch import Say
 from utils.devices import describe_device
@@ -80,6 +83,7 @@ def train(
             data = gather(
                 [open_footage(s, **options).prepare(report) for s in data], settings, start
             )
+        settings = _for_the_device(settings, data, folder, ranks, say)
         world, footages = first_world(data, settings, start, out.resolve().name), data.footages
         with folder.begin(settings, footages, start and weights_checksum(start.networks)):
             if "summary" not in folder.state:
@@ -102,6 +106,21 @@ def train(
     if not ranks.leads:
         return None
     return dict(folder.state["summary"], out=str(out), seconds=time.monotonic() - began)
+
+
+def _for_the_device(
+    settings: Settings, data: TrainingSet, folder: RunFolder, ranks: Distributed, say: Say | None
+) -> Settings:
+    """With the size and the batch that a GPU was found to suit. A resumed run keeps them."""
+    if ranks.device.type == "cuda" and not folder.state:
+        timer = timer_on(ranks.device, *max(map(frame_shape, data.footages), key=math.prod))
+        chosen = ranks.share(sized(settings, timer))
+        folder.state["chosen"] = {"model": chosen.model, "batch": chosen.batch}
+        if say and chosen != settings:
+            flags = f"--model {chosen.model} --batch {chosen.batch}"
+            say(f"note: For {describe_device(ranks.device)} and these minutes, it takes {flags}.")
+    kept = folder.state.get("chosen", {})
+    return dataclasses.replace(settings, **{k: getattr(settings, k) or v for k, v in kept.items()})
 
 
 def _notes(world: World, start: World | None, footages: Sequence[Footage]) -> list[str]:

@@ -138,7 +138,7 @@ def test_no_stage_makes_a_tensor_on_the_wrong_device_or_waits_for_one(encoded):
         assert all(weight.grad is not None for weight in stage.model.parameters())  # DDP needs all
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("number", range(3))
 def test_a_replayed_stage_learns_what_the_plain_one_does(encoded, number, tmp_path):
     _, data, groups = encoded

@@ -298,7 +298,7 @@ def test_a_model_too_large_for_the_memory_names_the_batch(cli, small, tmp_path, 
     assert "--batch" in cli("train", small, "--out", tmp_path, "--steps", 3).refusal
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.gpu
 def test_training_on_cuda_learns(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("WORLDLET_DEVICE", "cuda")
     (scores,) = cli(

@@ -15,6 +15,7 @@ from models.agent import Agent
 from models.autopilot import agent_files
 from models.export import state_names
 from tests.rigs.browser import file_server
+from tests.rigs.footage import scrolling, write_video
 from tests.rigs.hub import WRITE_TOKEN
 from tests.rigs.worlds import random_world, released_folder
 from training.init import seeded_world
@@ -178,6 +179,19 @@ def test_an_agent_is_the_sites_autopilot_at_any_frame_size(cli, visit, tmp_path)
         page.check("#play-autopilot")
     page.click("#play-start")
     expect(page.locator("#play-action")).to_have_text("· right")
+
+
+def test_frames_of_128_go_from_a_video_to_the_browser(cli, narrow, visit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "a.mp4", scrolling(130, 192, 192))
+    assert cli("import", "a.mp4", "a.h5", "--size", 128).code == 0
+    assert cli("train", "a.h5", "--steps", 3, "--batch", 2, "--out", "mine").code == 0
+    assert cli("export", "mine", "--out", "site").code == 0
+    with file_server(tmp_path / "site") as server:
+        (page := visit(None)).goto(server.url)
+        page.click("#play-start")
+        page.wait_for_function("document.querySelector('#screen').dataset.frame > 3")
+    assert page.get_attribute("#screen", "width") == "128"
 
 
 def test_a_site_can_be_published_as_a_static_space(cli, hub, monkeypatch):

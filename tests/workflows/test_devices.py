@@ -15,8 +15,6 @@ from workflows.jobs import run_here
 from workflows.reconstruct import Encoding, reconstruct
 from workflows.rollout import Rollout
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
 
 def every_job(world, footage):
     def run(world, job):
@@ -45,7 +43,7 @@ def test_that_check_does_catch_a_stray_tensor(coinrun, monkeypatch):
         world.encode(coinrun[:2])
 
 
-@needs_cuda
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", ["coinrun", "base", "paddles"])
 def test_cuda_in_bf16_agrees_with_the_cpu(name, coinrun):
     on_gpu, on_cpu = (
@@ -56,7 +54,7 @@ def test_cuda_in_bf16_agrees_with_the_cpu(name, coinrun):
     assert psnr(on_gpu.reconstruction, on_cpu.reconstruction) > 30
 
 
-@needs_cuda
+@pytest.mark.gpu
 def test_dreams_on_cuda_repeat_and_beat_copy_last(coinrun):
     world = World.from_pretrained("coinrun", device="cuda")
     assert np.array_equal(*(world.rollout(coinrun[9000:9004], [2] * 8) for _ in range(2)))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from datasets import import_footage, open_footage
+from evaluation.evaluate import Effort
 from models import World
 from tests.rigs.app import ROOT
 
@@ -67,8 +68,6 @@ def test_a_finished_run_can_be_given_more(cli, narrow, video, tmp_path):
 
 
 def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatch):
-    from evaluation.evaluate import Effort
-
     monkeypatch.setattr(Effort, "fitting", lambda world: Effort(4, 0, 4))
     own, base = cli(
         "compare", "paddles", "paddles", "base", "--out", tmp_path / "a.mp4", "--json"
@@ -77,6 +76,23 @@ def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatc
     assert copy_last[0] == copy_last[1] and own["moving"][1]["psnr"] > base["moving"][1]["psnr"]
     with av.open(tmp_path / "a.mp4") as video:
         assert video.streams.video[0].width > 3 * 256
+
+
+def test_compare_gives_costs_and_intervals_across_frame_sizes(cli, narrow, tmp_path, monkeypatch):
+    monkeypatch.setattr("evaluation.evaluate.Effort.fitting", lambda world: Effort(12, 0, 4))
+    monkeypatch.chdir(tmp_path)
+    import_footage("paddles", "a.h5", size=32, end=400)
+    assert cli("train", "a.h5", "--size", 16, "--steps", 8, "--out", "coarse").code == 0
+    assert cli("train", "a.h5", "--from", "coarse", "--steps", 16, "--out", "fine").code == 0
+    words = "compare", "a.h5", "fine", "coarse", "--out", "a.gif"
+    fine, coarse = cli(*words, "--json").json["scores"]
+    assert [each["cost"]["training_steps"] for each in (fine, coarse)] == [3 + 6, 3]
+    assert fine["prediction"][0]["copy_last"] == coarse["prediction"][0]["copy_last"]
+    for found in (*fine["prediction"], *fine["moving"]):
+        assert found["interval"][0] < found["psnr"] < found["interval"][1]
+    table = re.sub(" +", " ", cli(*words).out)
+    assert "| frames | 32×32 | 16×16 |" in table and "| training steps | 9 | 3 |" in table
+    assert f"{World.from_pretrained('fine').parameter_count:,}" in table and " ms |" in table
 
 
 @pytest.mark.parametrize(

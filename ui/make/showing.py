@@ -8,15 +8,13 @@ import numpy as np
 from PIL import Image
 
 from models.world import World
-from training.watch import SAMPLE, read_metrics
+from training.watch import SAMPLE, WATCHED, curve, read_metrics
 from ui import gpu, markup
-from utils.figures import line_plot
 from workflows.adapt import Adaptation, Summary
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
 _DREAMED_STEPS = (1, 4, 8, 16)
-_WATCHED = {"tokenizer": ("redrawn", "thumbnail"), "dynamics": ("dreamed", "copy-last")}
 _KEYS = {"recorded": "your recorded keys", "inferred": "actions inferred from the real frames"}
 
 
@@ -34,15 +32,11 @@ def _live(adaptation: Adaptation) -> str:
     if not (rows := [row for row in read_metrics(adaptation.out) if "psnr" in row]):
         return ""
     stage = rows[-1]["stage"]
-    lines = {
-        name: [(row["step"], row[key]) for row in rows if row["stage"] == stage]
-        for name, key in zip(_WATCHED[stage], ("psnr", "baseline_psnr"), strict=True)
-    }
     about = f"Step {rows[-1]['step']}, loss {rows[-1]['loss']:.3f}. Scored on held-out frames."
-    panels = markup.section(f"The {stage} so far", about, line_plot(lines, "step", "PSNR (dB)"))
+    panels = markup.section(f"The {stage} so far", about, curve(rows))
     with Image.open(adaptation.out / SAMPLE) as sample:
         picture = markup.image(np.asarray(sample), "A sample")
-    panels += markup.section("A sample", f"Real above, and {_WATCHED[stage][0]} below.", picture)
+    panels += markup.section("A sample", f"Real above, and {WATCHED[stage][0]} below.", picture)
     return f'<div class="panels">{panels}</div>'
 
 

@@ -36,6 +36,7 @@ class Format2Config(config.WorldConfig):
 
     def to_json(self) -> dict[str, Any]:
         data = super().to_json()
+        del data["training_steps"]
         for source in data["trained_on"]:
             del source["trace_frames"], source["trace_seconds"]
         return data
