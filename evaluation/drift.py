@@ -3,8 +3,10 @@
 Unlike PSNR it needs no true next frame, so it still tells after a dream has gone its own way.
 """
 
+import threading
 from typing import NamedTuple
 
+import cachetools
 import numpy as np
 
 from datasets.footage import Footage
@@ -13,9 +15,6 @@ from models.embedding import shipped_embedding
 MOST_FRAMES = 2000
 _OWN_MOMENT = 20  # steps around a real frame that are not searched, as they show the same thing
 _READ_AT_ONCE = 250
-_REMEMBERED = 16
-
-_remembered: dict[object, "FrameSearch"] = {}
 
 
 class Found(NamedTuple):
@@ -45,12 +44,10 @@ class FrameSearch:
         return Found(self.indices[likeness.argmax(axis=-1)], distances)
 
 
+@cachetools.cached(
+    cachetools.LRUCache(16),
+    lambda footage: (footage.prepare().facts.fingerprint, footage.shape, footage.training),
+    threading.Lock(),
+)
 def search_for(footage: Footage) -> FrameSearch:
-    """Remembered for the last few footages, by their content."""
-    key = footage.prepare().facts.fingerprint, footage.shape, footage.training
-    if (search := _remembered.pop(key, None)) is None:
-        search = FrameSearch(footage)
-    _remembered[key] = search
-    for old in list(_remembered)[:-_REMEMBERED]:
-        _remembered.pop(old, None)
-    return search
+    return FrameSearch(footage)

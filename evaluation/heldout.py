@@ -1,8 +1,10 @@
 """Which frames a world may be scored on, how far apart, and with which actions."""
 
 import functools
+import threading
 from collections.abc import Iterator
 
+import cachetools
 import numpy as np
 
 from datasets.catalog import DEFAULT_FPS
@@ -14,9 +16,6 @@ from utils import trace
 
 _AMPLE = 100  # held-out frames
 _MOST_STRETCHES = 512
-_REMEMBERED = 256
-
-_shown: dict[object, bool] = {}
 
 
 def trained_on(world: World, footage: Footage) -> bool:
@@ -49,20 +48,20 @@ def _may_have_shown(world: World, footage: Footage, part: range) -> Iterator[boo
         if source.fingerprint == facts.fingerprint or its_slab:
             continue
         if len(known) >= trace.SHORTEST:
-            key = source, facts.fingerprint or footage.path, footage.fps, part
-            if (shown := _shown.get(key)) is None:
-                shown = _shares_a_stretch(footage, part, known, source.trace_seconds)
-                if len(_shown) > _REMEMBERED:
-                    _shown.clear()
-                _shown[key] = shown
-            yield shown
+            yield _shares_a_stretch(footage, part, source, known)
         else:  # only its name and its game are known
             other_game = bool(source.game and facts.game and source.game != facts.game)
             yield not (other_game or source in _unpublished())
 
 
-def _shares_a_stretch(footage: Footage, part: range, known: np.ndarray, seconds: float) -> bool:
-    """`seconds` lie between the entries of `known`. A stretch may begin before `part`."""
+@cachetools.cached(
+    cachetools.LRUCache(256),
+    lambda f, part, source, _: (f.facts.fingerprint or f.path, f.fps, part, source),
+    threading.Lock(),
+)
+def _shares_a_stretch(footage: Footage, part: range, source: Source, known: np.ndarray) -> bool:
+    """`known` is the trace of `source`. A stretch may begin before `part`."""
+    seconds = source.trace_seconds
     apart = seconds * footage.fps
     wanted = max(trace.STRETCH_ENTRIES, round(trace.STRETCH_SECONDS / seconds))
     length = min(wanted, len(known), int((part.stop - 1) / apart) + 1)

@@ -41,6 +41,7 @@ DEAD_FLOW, DEAD_PAINT = 0.1, 0.1
 
 # The loss is in nats, and these weigh its terms against the rate of the codes.
 PIXEL_NATS = 20  # for a pixel that is as wrong as can be; WEIGHTS are times that
+LEAST_NATS = 160  # for the usual change of a step
 WEIGHTS = {"frame": 1, "guess": 0.5, "contrast": 0.3, "colour": 0.5, "hue": 4, "idle": 0.2}
 PRIOR_WEIGHT = 0.5
 OUTCOME_WEIGHT, RARE_WEIGHT = 60, 4  # the second for a reward that is not the commonest
@@ -245,7 +246,15 @@ def by_pixel(flow_N2HW: Tensor) -> Tensor:
     return F.interpolate(flow, scale_factor=PATCH, mode="bilinear")
 
 
-def loss(prediction: Prediction, truth: Truth, beta: Tensor) -> dict[str, Tensor]:
+def pixel_nats(last_N3HW: Tensor, next_N3HW: Tensor) -> float:
+    """More in footage where little changes, or one faint ball would never be worth a code."""
+    change = float(squared_error(last_N3HW, next_N3HW).mean())
+    return max(PIXEL_NATS, LEAST_NATS / max(change, 0.1))
+
+
+def loss(
+    prediction: Prediction, truth: Truth, beta: Tensor, pixel: float = PIXEL_NATS
+) -> dict[str, Tensor]:
     """Its terms in nats, each [N]: the distortion and the rate of a VAE, and the outcome.
 
     The rate's gradient goes to the posterior with the weight `beta`, and to the prior with a
@@ -268,7 +277,7 @@ def loss(prediction: Prediction, truth: Truth, beta: Tensor) -> dict[str, Tensor
         "hue": squared_error(colours, colours.mean(dim=1, keepdim=True).expand_as(colours)),
         "idle": torch.stack([each.square().sum(dim=(1, 2, 3)) for each in hidden]).sum(dim=0) / 12,
     }
-    terms = {name: PIXEL_NATS * WEIGHTS[name] * error for name, error in errors.items()}
+    terms = {name: pixel * WEIGHTS[name] * error for name, error in errors.items()}
     # Only its gradient counts: the rate itself is what the prior's term measures.
     rate = -(prediction.posterior_NHWK * log_prior.detach()).sum(dim=(1, 2, 3))
     nats = -log_prior.gather(3, prediction.codes_NHW[..., None]).sum(dim=(1, 2, 3))

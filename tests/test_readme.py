@@ -14,7 +14,7 @@ import pytest
 from tests.rigs.app import ROOT, running_app
 from tests.rigs.hub import WRITE_TOKEN
 
-WITH_MAKE, COMMANDS, WITHOUT_MAKE = (
+WITH_MAKE, MAKING, PUBLISHING, WITHOUT_MAKE = (
     block.splitlines()
     for page in ("README.md", "docs/interfaces.md")
     for block in re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
@@ -51,8 +51,8 @@ def test_the_commands_that_make_and_publish_a_world(cli, hub, video, tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
     shutil.copy(video, "play.mp4")
-    for line in COMMANDS:
-        said = cli(*shlex.split(line.replace("--minutes 5", "--steps 3"))[2:])
+    for line in MAKING + PUBLISHING:
+        said = cli(*shlex.split(line.replace("--minutes 30", "--steps 3"))[2:])
         assert said.code == 0, said
-    assert Path("dream.mp4").is_file()
+    assert Path("site/step.onnx").is_file()
     assert {("you/worlds", "mine/config.json"), ("you/worldlet", "app.py")} <= hub.files.keys()

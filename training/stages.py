@@ -29,6 +29,7 @@ STRAYED = 4  # a dream that is this many times as wrong as usual starts anew
 OUTCOME_SHARE, MOST_BOOST = 0.3, 60  # of the starts are at a reward, and as many at an end
 PRIORITIES = (0.3, 10)  # how much less, and more, a step is started at for its last loss
 TINTED, TINT = 0.3, 2  # the share of real contexts that are tinted, by so many usual errors
+CHANGES_SEEN = 512  # steps, from which the usual change is measured
 # A ramp has the shares of the training at which it begins and ends, and its values there.
 CROP_RAMP = (0.2, 0.6), (1, 0)  # the share of the steps that train on crops
 BETA_RAMP = (0.1, 0.4), (0, 1)  # at first codes cost nothing, so that they come into use
@@ -149,6 +150,9 @@ class Pool(nn.Module):
         self._lifetimes = torch.from_numpy(np.geomspace(*LIFETIMES, batch_size)).float().to(device)
         rare = torch.stack([steps.rewards > 0, steps.ends]).float()
         boosts = (OUTCOME_SHARE / rare.mean(dim=1, keepdim=True)).clamp(max=MOST_BOOST)
+        evenly = torch.arange(0.5, CHANGES_SEEN, device=device) / CHANGES_SEEN
+        at = _draw((steps.weights * ~steps.ends).cumsum(0), evenly)
+        self._pixel_nats = dynamics.pixel_nats(*to_floats(steps.frames[torch.stack([at - 1, at])]))
         self._odds = steps.weights * (1 + (rare * boosts).amax(dim=0))
         self.register_buffer("priorities", torch.ones_like(self._odds))
         first = torch.full((count,), world.context_length, device=device)
@@ -208,7 +212,7 @@ class Pool(nn.Module):
         So some contexts get a smooth tint, as strong as the model's usual error, to take out.
         """
         pixels = self.frames_NTHW3[0, 0, ..., 0].numel()
-        strength = TINT * 255 * (self.usual / (dynamics.PIXEL_NATS * pixels)).sqrt()
+        strength = TINT * 255 * (self.usual / (self._pixel_nats * pixels)).sqrt()
         tints = F.interpolate(
             tints_N3HW, frames_NTHW3.shape[2:4], mode="bilinear", align_corners=True
         )
@@ -232,7 +236,7 @@ class Pool(nn.Module):
         prediction = networks.dynamics(
             tokens, state, steps.actions[at_N], noise, truth, places_NHW2
         )
-        return prediction.frame_N3HW, dynamics.loss(prediction, truth, beta)
+        return prediction.frame_N3HW, dynamics.loss(prediction, truth, beta, self._pixel_nats)
 
 
 def _shares(groups: Sequence[Transitions]) -> np.ndarray:

@@ -7,7 +7,6 @@ import math
 import threading
 import time
 import traceback
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 import gradio as gr
 import spaces
 import torch
+from cachetools import FIFOCache
 
 from models.world import World
 from ui import worlds
@@ -36,11 +36,10 @@ _OURS, _OUR_BUG = "Error", "worldlet failed"  # the titles of errors from inside
 _START_SECONDS = 10  # a cold worker's start, and its first kernels
 _AROUND_TRAINING = _START_SECONDS + 8  # and scoring the start and the result
 _LONG_JOB = 0.8  # estimated seconds
-_REFUSALS_KEPT = 10_000
 _REFUSAL_SECONDS = 300
 
 _staged: dict[Path | None, World] = {}
-_refused: OrderedDict[str | None, float] = OrderedDict()  # until when
+_refused: FIFOCache[str | None, float] = FIFOCache(10_000)  # until when
 _short_jobs = Turns(max(2, usable_cores()), "Waiting for a core")
 _long_jobs = Turns(max(1, usable_cores() - 1), "Waiting for a core")
 _trainings = Turns(1, "Waiting for another visitor's training to end")  # one takes all the cores
@@ -159,8 +158,6 @@ def _try_gpu(call: Callable[[], Any], *, long: bool = False) -> tuple[Any, str]:
         return None, _FAULT.format(type(error).__name__)
     if caller:
         _refused[caller] = time.monotonic() + _REFUSAL_SECONDS
-        if len(_refused) > _REFUSALS_KEPT:
-            _refused.popitem(last=False)
     return None, NO_QUOTA
 
 

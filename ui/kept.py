@@ -21,6 +21,7 @@ from utils.files import cache_dir, digest, replacing, sole_maker, write_files, w
 from utils.names import short_name
 
 _PRIVATE = re.compile(MADE + "[0-9a-f]{32}")
+_SHARED = re.compile("shared-([0-9a-f]{32})")
 _FACTS = "made.json"
 _MOST_NAMES = 100  # of one visitor
 _HEAVIEST = 8 * 1.2e6 * 64 * 64  # parameters × pixels: eight times a shipped world
@@ -68,6 +69,21 @@ def choices(mine: Iterable[str]) -> list[tuple[str, str]]:
         (f"Yours {len(made) - n}: {facts(folder.name)['title'][:40]}", folder.name)
         for n, folder in enumerate(made)
     ]
+
+
+def remembered(mine: object, linked: str = "") -> str:
+    """What a browser is to keep: its own worlds, and those that links have shared with it."""
+    own, others = names(mine), [name for _, name in shared(mine)]
+    if private_folder(linked) and linked not in own + others:
+        others.append(linked)
+    return " ".join([*own, *(name.replace(MADE, "shared-") for name in others)])
+
+
+def shared(mine: object) -> list[tuple[str, str]]:
+    """The label and the name of each shared world that is still there."""
+    found = dict.fromkeys(MADE + key for key in _SHARED.findall(str(mine))[-_MOST_NAMES:])
+    there = enumerate(filter(private_folder, found), 1)
+    return [("Shared with you" + f", {n}" * (n > 1), name) for n, name in there]
 
 
 def zipped(name: str) -> Path:

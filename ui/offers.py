@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cachetools import FIFOCache
+
 from datasets.cache import NOMINAL_FPS
 from datasets.catalog import Game
 from datasets.footage import Footage, stride_for
@@ -14,23 +16,19 @@ from workflows.choices import default_fps, distinct_rates
 from workflows.reconstruct import MAX_FRAMES
 from workflows.rollout import MAX_STEPS
 
-_REMEMBERED = 1000
-
 
 class _Known(NamedTuple):
     fps: float
     longest: float = float("inf")  # frames in a row that can be scored on
 
 
-_known: dict[tuple[Game | Path, object], _Known] = {}
+_known: FIFOCache[tuple[Game | Path, object], _Known] = FIFOCache(1000)
 
 
 def learn(choice: Choice, footage: Footage) -> None:
     """Only its frames tell all of this, and a download or an import waits for a press of Run."""
     longest = footage.longest_shot(scoring_part(choice.find_world(), footage))
     _known[choice.find_source(), choice.world] = _Known(footage.fps, longest)
-    if len(_known) > _REMEMBERED:
-        _known.pop(next(iter(_known)), None)
 
 
 def offer(choice: Choice, report: Report = silent, *, paced: bool) -> dict[str, Any]:

@@ -113,19 +113,18 @@ class _Links:
     def _arrive(self, arrival: dict[str, Any]) -> Updates:
         """`arrival` has the settings of each tab: the address's, or those that the browser kept."""
         maker, tab, world = self._maker, arrival["tab"], str(arrival["play"].get("world"))
-        updates, mine = maker.restore(arrival.get("make", {})), kept.names(arrival.get("mine"))
+        updates = maker.restore(arrival.get("make", {}))
+        mine = kept.remembered(arrival.get("mine"), world)
         updates |= dict.fromkeys(self._boxes, updates[maker.upload])
-        made = kept.choices(mine)
+        made = kept.choices(kept.names(mine)) + kept.shared(mine)
         for viewer in self._viewers:
             linked = arrival["linked"] and viewer.name == tab
             updates |= viewer.restore(arrival.get(viewer.name, {}), linked=linked)
             if updates.get(viewer.game) == UPLOAD and not (linked or updates[maker.upload]):
                 del updates[viewer.game]
-        if kept.private_folder(world) and world not in mine:
-            made.insert(0, ("Shared with you", world))
         known = any(name == world for _, name in play_tab.choices(made))
         picked = gr.update(choices=play_tab.choices(made), value=world if known else None)
-        updates |= {self._picker: picked, maker.mine: " ".join(mine)}
+        updates |= {self._picker: picked, maker.mine: mine}
         return updates | ({self._tabs: gr.Tabs(selected=tab)} if tab != "reconstruct" else {})
 
     def _share(self, file: Any, *games: Any) -> Updates:

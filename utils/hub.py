@@ -10,11 +10,11 @@ import glob
 import io
 import re
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
 from filelock import FileLock
 from huggingface_hub import (
     HfApi,
@@ -269,7 +269,7 @@ class RangeReader(io.RawIOBase):
             raise NoRanges
         self.size, self._position, self._on_bytes = metadata.size, 0, on_bytes
         self._block_size = max(self.size // _BLOCKS_PER_FILE, 4096)
-        self._blocks: OrderedDict[int, bytes] = OrderedDict()
+        self._blocks: LRUCache[int, bytes] = LRUCache(_BLOCKS_HELD)
 
     def readable(self) -> bool:
         return True
@@ -295,9 +295,6 @@ class RangeReader(io.RawIOBase):
             start, stop = (min(n * self._block_size, self.size) for n in (number, number + 1))
             with self._errors():
                 self._blocks[number] = _retried(lambda: self._fetch(start, stop))
-            if len(self._blocks) > _BLOCKS_HELD:
-                self._blocks.popitem(last=False)
-        self._blocks.move_to_end(number)
         return self._blocks[number]
 
     def _fetch(self, start: int, stop: int) -> bytes:

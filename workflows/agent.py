@@ -58,8 +58,12 @@ def train_agent(
     if horizon is None:
         horizon = AgentSettings.horizon if footages else LONG_HORIZON
     settings = AgentSettings(discount, horizon)
-    asked = {"world": weights_checksum(world.module), "minutes": minutes, "steps": steps}
-    asked |= {"seed": seed, "footage": [each.facts.fingerprint for each in footages]}
+    asked: dict[str, Any] = {"world": weights_checksum(world.module), "minutes": minutes}
+    asked |= {
+        "steps": steps,
+        "seed": seed,
+        "footage": [each.facts.fingerprint for each in footages],
+    }
     asked |= dataclasses.asdict(settings)
     ranks, checkpoint = Distributed(torch.device("cpu")), (out / STOPPED_AGENT).with_name(WEIGHTS)
     with sole_writer(out):

@@ -1,6 +1,7 @@
 """The step of a dream: pure, batched, exportable."""
 
 import json
+import math
 import pickle
 
 import numpy as np
@@ -10,7 +11,17 @@ import torch
 
 from models import World
 from models.config import WorldConfig
-from models.dynamics import DEAD_FLOW, Truth, compose, contrast, loss, squared_error
+from models.dynamics import (
+    DEAD_FLOW,
+    LEAST_NATS,
+    PIXEL_NATS,
+    Truth,
+    compose,
+    contrast,
+    loss,
+    pixel_nats,
+    squared_error,
+)
 from models.export import FlatStep, example_inputs, export_onnx, export_program, state_names
 from models.world import CHANCE, KEPT
 from tests.rigs.devices import OneDevice
@@ -224,3 +235,11 @@ def test_a_mask_beyond_1_erases_exactly_and_only_a_gradient_that_leads_back_reac
     for wanted, moves in ((last, True), (2 * mean - last, False)):
         (gradient,) = torch.autograd.grad((frame - wanted).square().sum(), paint, retain_graph=True)
         assert bool(gradient[..., 64:].any()) == moves
+
+
+def test_a_faint_ball_in_a_still_court_costs_as_much_as_a_busy_games_step():
+    still = torch.zeros(1, 3, 64, 64)
+    ball, crowd = still.clone(), still.clone()
+    ball[..., 9, 9:13], crowd[..., :8, :] = 1, 1
+    assert pixel_nats(still, ball) * squared_error(still, ball) == pytest.approx(LEAST_NATS)
+    assert pixel_nats(still, crowd) == PIXEL_NATS < pixel_nats(still, still) < math.inf

@@ -57,7 +57,7 @@ def test_the_shipped_embedding_finds_a_frames_own_clip_more_often_than_pixels_do
     footage = open_footage(game)
     ours, pixels = retrieval(footage, footage.held_out)
     trained_on = any(each.game == game for each in EMBEDDING_FOOTAGE)
-    assert ours > max(pixels * trained_on, 0.7)
+    assert ours > max(pixels if trained_on else pixels - 0.03, 0.7)  # it may tie on a new game
 
 
 def test_drift_rises_for_spoiled_dreams_and_not_for_real_footage():

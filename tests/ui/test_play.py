@@ -55,6 +55,11 @@ HIDE = """() => {
 }"""
 
 
+def wait_for_frames(page, more):
+    shown = int(page.get_attribute("#screen", "data-frame"))
+    page.wait_for_function(f"document.querySelector('#screen').dataset.frame > {shown + more}")
+
+
 def wait_for_paddles(page, condition):
     for canvas in ("screen", "real-screen"):
         page.wait_for_function(f"({PADDLE})('{canvas}') {condition}")
@@ -78,12 +83,13 @@ def test_holding_a_key_moves_the_dreamed_paddle_and_not_the_page(app, visit):
     page.keyboard.down("Backspace")
     wait_for_paddles(page, "< 14")
     page.keyboard.up("Backspace")
+    wait_for_frames(page, 20)
     page.click("#play-pause")
     with page.expect_download() as download:
         page.click("#play-save")
     with av.open(download.value.path()) as video:
         frames = list(video.decode())
-    assert len(frames) > 2 and frames[0].width == 768
+    assert len(frames) >= 10 and frames[0].width == 768
     assert not [url for url in asked if not url.startswith("blob:")]
 
 

@@ -12,28 +12,52 @@ import pytest
 from datasets import import_footage, open_footage
 from evaluation.evaluate import Effort
 from models import World
+from models.agent import Agent
+from models.autopilot import agent_files
 from tests.rigs.app import ROOT
+from utils.files import write_files
 
 BRIEF = {
     "--frames 30000": "--frames 700",
     "--minutes 30": "--steps 20",
+    "--minutes 10": "--steps 2",
     "--episodes 30": "--episodes 2 --json",
-    "--minutes 10": "--minutes 0.02",
+    "--steps 100000 --minutes 60": "--steps 400 --updates 20 --rounds 1 --size 16 --horizon 2",
 }
+
+
+def manuals_commands(block):
+    page = (ROOT / "docs/gymnasium.md").read_text("utf-8")
+    text = re.findall(r"```sh\n(.*?)```", page, re.S)[block]
+    for long, short in BRIEF.items():
+        text = text.replace(long, short)
+    return [shlex.split(line)[2:] for line in text.splitlines()]
+
+
+def test_learn_leaves_a_world_but_no_agent_if_no_dream_ever_pays(
+    cli, narrow, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    learn, score = manuals_commands(0)
+    said = cli(*learn)
+    assert (
+        said.code == 2
+        and "nothing to learn" in said.err
+        and "boxing/world" in said.err.replace("\\", "/")
+    )
+    assert not Path("boxing/agent").exists()
+    actions = World.from_pretrained("boxing/world").actions
+    write_files(Path("boxing/agent"), agent_files(Agent(len(actions)), {"actions": actions}))
+    monkeypatch.setattr("workflows.score.LONGEST_EPISODE", 100)
+    scored = cli(*score).json
+    assert scored["human_normalised"] == pytest.approx((np.mean(scored["returns"]) - 0.1) / 12)
 
 
 def test_the_manuals_commands_lead_from_an_environment_to_an_agent(
     cli, narrow, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    text = "".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/gymnasium.md").read_text("utf-8"), re.S)
-    )
-    for long, short in BRIEF.items():
-        text = text.replace(long, short)
-    lines = [
-        shlex.split(line)[2:] for line in text.splitlines() if line.startswith("python cli.py")
-    ]
+    lines = manuals_commands(1)
     said = {words[0]: cli(*words) for words in lines[:3]}
     assert "dreamed no reward in 4,096 steps" in said["agent"].refusal
     paying = World.from_pretrained("worlds/breakout")  # as a longer training would make it
@@ -41,8 +65,6 @@ def test_the_manuals_commands_lead_from_an_environment_to_an_agent(
     paying.save("worlds/breakout")
     said |= {words[0]: cli(*words) for words in lines[2:]}
     assert {each.code for each in said.values()} == {0} and Path("site/autopilot.onnx").exists()
-    scored = said["score"].json
-    assert scored["human_normalised"] == pytest.approx((np.mean(scored["returns"]) - 1.7) / 28.8)
     footage = open_footage("breakout.h5")
     assert footage.action_names == ("NOOP", "FIRE", "RIGHT", "LEFT") and footage.fps == 15
     assert footage.rewards.sum() > 0 and footage.ends.any()

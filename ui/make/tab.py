@@ -161,9 +161,12 @@ class MakeTab:
                 self._download: str(kept.zipped(name)),
                 self._site: gr.update(link=f"play/site/{name}", visible=runs_in_browser(world)),
                 self._more: gr.update(interactive=True),
-                **{box: gr.update(choices=lister(made)) for box, lister in self._pickers.items()},
             }
             updates.setdefault(self.message, "")
+        others = kept.shared(mine)
+        if self.shown in updates or (others and not (shown or now)):
+            for box, lister in self._pickers.items():
+                updates[box] = gr.update(choices=lister(made + others))
         return updates
 
 

@@ -6,9 +6,9 @@ import os
 import threading
 import traceback
 import zipfile
-from collections import OrderedDict
 from typing import Any
 
+import cachetools
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
@@ -30,8 +30,6 @@ _HELD_BYTES = 2**27
 # A new release may export the same weights in a new way.
 _EXPORTER = [*(ASSETS.parent / "models").rglob("*.py"), ASSETS.parent / "workflows" / "site.py"]
 _CODE = digest(*(path.read_bytes() for path in (*sorted(_EXPORTER), PLAYER / "worker.js")))
-_exports: OrderedDict[str, Files] = OrderedDict()  # gzipped, by version
-_exporting = threading.Lock()
 
 
 def routes() -> list[BaseRoute]:
@@ -121,17 +119,13 @@ def _version(world: World) -> str:
     return digest(*map(stamp, files if world.place.is_dir() else [world.place]), _CODE)
 
 
+@cachetools.cached(
+    cachetools.LRUCache(_HELD_BYTES, lambda files: sum(map(len, files.values()))),
+    _version,
+    condition=threading.Condition(),
+)
 def _exported(world: World) -> Files:
-    """Made here from the weights: a graph that a visitor sent is never served."""
-    if files := _exports.get(version := _version(world)):
-        return files
-    with _exporting:
-        if version not in _exports:
-            # A private name is a key to the world, and a site is for others.
-            files = world_files(world, "dream" if kept.is_private(world.name) else world.name)
-            while (
-                sum(len(data) for each in _exports.values() for data in each.values()) > _HELD_BYTES
-            ):
-                _exports.popitem(last=False)
-            _exports[version] = {name: gzip.compress(data, 6) for name, data in files.items()}
-        return _exports[version]
+    """Gzipped, and made here from the weights: a graph that a visitor sent is never served."""
+    # A private name is a key to the world, and a site is for others.
+    files = world_files(world, "dream" if kept.is_private(world.name) else world.name)
+    return {name: gzip.compress(data, 6) for name, data in files.items()}
