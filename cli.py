@@ -4,9 +4,9 @@ Workflows are imported by the commands that use them, so that `--help` and `impo
 """
 
 import argparse
-import dataclasses
 import json
 import os
+import pkgutil
 import shlex
 import sys
 import time
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from utils.errors import WorldletError, printable
+from utils.options import SEVERAL, add_options, given_for
 from utils.progress import Report, progress_bars, say
 
 Outcome = tuple[dict[str, Any], str]  # for --json, and for people
@@ -32,8 +33,9 @@ def serve(args: argparse.Namespace, report: Report) -> None:
 def import_(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets import import_footage
     from datasets.footage import describe_footage
+    from datasets.importing.options import ImportOptions
 
-    options = _picked(args, "size", "fit", "crop", "every", "fps", "start", "end", *_READING)
+    options = given_for(ImportOptions, args)
     footage = import_footage(args.footage, args.out, report=report, **options)
     facts = describe_footage(footage) | {"out": str(args.out)}
     text = (
@@ -85,7 +87,7 @@ def train(args: argparse.Namespace, report: Report) -> Outcome | None:
     from training.settings import Settings
     from workflows import train as flow
 
-    settings = Settings(**_fields(args, Settings))
+    settings = Settings(**given_for(Settings, args))
     command = shlex.join(["python", "cli.py", *(w for w in args.words if w != "--resume")])
     options: dict[str, Any] = _picked(args, "resume", "began") | {
         "reading": _picked(args, *_READING)
@@ -128,9 +130,12 @@ def compare(args: argparse.Namespace, report: Report) -> Outcome:
 
 
 def agent(args: argparse.Namespace, report: Report) -> Outcome:
+    from training.agent import AgentSettings
     from workflows.agent import train_agent
 
-    options = _given(args, "minutes", "steps", "resume", "discount", "horizon", "seed", "footage")
+    options = _given(args, "minutes", "steps", "resume", "seed", "footage") | given_for(
+        AgentSettings, args
+    )
     facts = train_agent(args.world, args.out, report=report, **options)
     rewards = ", ".join(f"{reward:.2f}" for reward in facts["dreamed_reward"])
     return facts, f"Wrote {args.out}. Dreamed reward in 100 steps, as it learned: {rewards}."
@@ -138,9 +143,11 @@ def agent(args: argparse.Namespace, report: Report) -> Outcome:
 
 def learn(args: argparse.Namespace, report: Report) -> Outcome:
     from datasets.simulators.gym import parse_arguments
+    from training.agent import AgentSettings
     from workflows import learn as flow
 
-    plan = flow.Plan(**_fields(args, flow.Plan), arguments=parse_arguments(args.env or ()))
+    options = given_for(flow.Plan, args) | {"agent": given_for(AgentSettings, args)}
+    plan = flow.Plan(args.game, arguments=parse_arguments(args.env or ()), **options)
     facts = flow.learn(plan, args.out, resume=args.resume, began=args.began, say=say, report=report)
     scoring = shlex.join(["python", "cli.py", "score", str(args.out / "agent"), args.game])
     lines = [*map(flow.describe_round, facts["rounds"]), f"Wrote {args.out}. Now: {scoring}"]
@@ -242,11 +249,6 @@ def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name, value in _picked(args, *names).items() if value is not None}
 
 
-def _fields(args: argparse.Namespace, kind: Any) -> dict[str, Any]:
-    """The options that were given for this dataclass, which has their defaults."""
-    return _given(args, *(each.name for each in dataclasses.fields(kind) if each.name in args))
-
-
 def _written(out: Path, summary: dict[str, Any], scores: str) -> Outcome:
     return summary | {"out": str(out)}, "\n".join([*summary["notes"], f"Wrote {out}: {scores}."])
 
@@ -286,11 +288,8 @@ class _Visibility(argparse.Action):
         args.private = private
 
 
-def ratios(text: str) -> tuple[float, ...]:
-    return tuple(map(float, text.replace(":", ",").split(",")))
-
-
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(words: Sequence[str] | None = None) -> argparse.ArgumentParser:
+    """With `words`, only their command gets the options whose modules are slow to import."""
     parser = _Parser(description="Small world models of video games.", allow_abbrev=False)
     as_json: dict[str, Any] = {"action": "store_true", "help": "print one JSON object"}
     parser.add_argument("--json", **as_json)
@@ -310,33 +309,20 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument("footage", metavar="FOOTAGE", help=footage_help)
         return sub.add_argument
 
-    def add_reading(add: Callable[..., Any]) -> None:
-        add("--actions", metavar="KEYS.csv", help="the keys that go with a video or with images")
-        add("--action-names", metavar="A,B,C", help="of the actions 0, 1, 2 and so on")
-        add("--array", nargs="+", action="extend", metavar="ROLE=NAME", help="such as frames=rgb")
-        add("--layout", metavar="NAME", help="how rows make steps, such as rlds or dreamer")
-        add(
-            "--source-fps",
-            type=float,
-            help="the footage's true rate, if it states none or a wrong one",
-        )
+    def declared(add: Any, name: str, place: str, only: Sequence[str] | None = None) -> None:
+        if words is None or name in words:
+            package = add_options.__module__.removesuffix("utils.options")  # when it is installed
+            add_options(add, pkgutil.resolve_name(package + place), only)
 
     add = command(serve, "open the page, and the API")
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    several: dict[str, Any] = SEVERAL | {"default": []}
     add("--world", **several, help="also offer these worlds")
     add("--footage", **several, help="also offer this footage")
     add("--share", action="store_true", help="also give a public link, through Gradio")
 
     add = command(import_, "turn footage into a cache", footage=True)
     add("out", type=Path, metavar="OUT.h5")
-    add("--size", type=int, help="side of the frames (default: 64; a cache keeps its own)")
-    add("--fit", default="stretch", help="stretch (default), pad or crop")
-    add("--crop", help="auto (default), none or X,Y,W,H")
-    add("--every", type=int, help="keep every n-th frame")
-    add("--fps", type=float, help="resample to this rate")
-    add("--start", help="a frame number, a fraction such as 0.25, or a time such as 90s")
-    add("--end", help="likewise; the frame there is left out")
-    add_reading(add)
+    declared(add, "import", "datasets.importing.options:ImportOptions")
 
     add = command(info, "describe footage or a world")
     add("name", metavar="FOOTAGE|WORLD")
@@ -360,34 +346,9 @@ def build_parser() -> argparse.ArgumentParser:
     add = command(train, "make a world from footage")
     add("footage", nargs="+", metavar="FOOTAGE", help=footage_help)
     add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    add("--minutes", type=float, help="the whole run's time (default: 5)")
-    add("--steps", type=int, help="instead: the steps of all stages together; exactly repeatable")
-    add("--from", dest="start", metavar="WORLD", help="adapt this world")
-    add(
-        "--resume",
-        action="store_true",
-        help="go on with the run in DIR; a finished one takes more --minutes",
-    )
-    add("--no-labels", dest="labels", action="store_false", help="ignore recorded keys")
-    add("--size", type=int, help="side of the frames (default: a cache's own; 64 for a video)")
-    add("--fps", type=float, help="steps per second of play (default: 15; every step of gym:ID)")
-    add(
-        "--ratios", type=ratios, help="how often to draw each footage, such as 3,1 (default: alike)"
-    )
-    add("--seed", type=int, default=0)
-    add(
-        "--model", help="small, medium or large: 1, 5 or 25 million parameters (default: by device)"
-    )
-    add("--trunk", help="the dynamics' network, by its name in models/dynamics.py (default: unet)")
-    add("--stage", help="train only the tokenizer, or only the dynamics")
-    add("--lr", type=float, help="the learning rate (default: 0.01)")
-    add(
-        "--batch",
-        type=int,
-        help="samples in a step, in each process (default: by stage and device)",
-    )
-    add_reading(add)
-    add("--context", type=int, help="frames that a step sees (default: 4)")
+    add("--resume", action="store_true", help="go on with the run in DIR, or give it more time")
+    declared(add, "train", "training.settings:Settings")
+    declared(add, "train", "datasets.importing.options:ImportOptions", _READING)
 
     add = command(retrain, "record footage, and train a shipped model again")
     add("world", metavar="NAME", help="a world, embedding, or GAME-autopilot")
@@ -407,22 +368,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--steps", type=int, help="instead: updates of the policy")
     add("--resume", action="store_true", help="go on with the stopped run in FOLDER")
     add("--footage", **several, help="to start dreams anywhere in (default: a built-in game's)")
+    add("--seed", type=int, default=0)
+    declared(add, "agent", "training.agent:AgentSettings")
 
-    add_to_learn = command(learn, "play a real game, train a world and an agent in it; repeat")
-    add_to_learn("game", metavar="GAME", help="gym:ID for a Gymnasium environment, or a built-in")
-    add_to_learn("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    add_to_learn("--steps", type=int, help="of the real game, in all (default: 100000)")
-    add_to_learn("--minutes", type=float, help="the whole run's time (default: 60)")
-    add_to_learn("--updates", type=int, help="instead: training steps in all; exactly repeatable")
-    add_to_learn("--rounds", type=int, help="default: 8")
-    add_to_learn("--resume", action="store_true", help="go on with the stopped run in DIR")
-    add_to_learn("--size", type=int, help="side of the frames (default: 64)")
-    add_to_learn("--model", help="the world's: small (default), medium or large")
-    add_to_learn("--env", **several, metavar="NAME=VALUE", help="gym:ID's own arguments")
-    for add in (add, add_to_learn):  # noqa: B020
-        add("--discount", type=float, help="of a reward, for each step ahead (default: 0.97)")
-        add("--horizon", type=int, help="steps of a dream (default: 32; without footage, 200)")
-        add("--seed", type=int, default=0)
+    add = command(learn, "play a real game, train a world and an agent in it; repeat")
+    add("game", metavar="GAME", help="gym:ID for a Gymnasium environment, or a built-in")
+    add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    add("--resume", action="store_true", help="go on with the stopped run in DIR")
+    add("--env", **several, metavar="NAME=VALUE", help="gym:ID's own arguments")
+    declared(add, "learn", "workflows.learn:Plan")
+    declared(add, "learn", "training.agent:AgentSettings")
 
     add = command(score, "play whole episodes of the real game, beside random keys")
     add("agent", metavar="AGENT", help="an agent's folder, autopilot or scripted")
@@ -488,7 +443,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), progress_bars() as report:
             warnings.showwarning = _show_warning
-            build_parser().parse_args(words, args)
+            build_parser(words).parse_args(words, args)
             _check_output(args)
             outcome = args.run(args, report)
     except WorldletError as error:

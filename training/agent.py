@@ -20,6 +20,7 @@ from training.loop import Batch, Losses, Stage
 from training.ppo import advantages, log_probs, ppo_loss
 from utils.errors import WorldletError, quoted, whole_number
 from utils.frames import resize_frames
+from utils.options import option
 from utils.pixels import to_floats
 
 DREAMS, STEPS = 32, 16  # a rollout
@@ -34,8 +35,8 @@ Starts = Callable[[int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class AgentSettings:
-    discount: float = 0.97
-    horizon: int = 32  # steps, after which a dream gives way to a new one
+    discount: float = option(0.97, "of a reward, for each step ahead", type=float)
+    horizon: int = option(32, "steps of a dream; without footage, 200", type=int)
 
     def __post_init__(self) -> None:
         whole_number("horizon", self.horizon, 1)

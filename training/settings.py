@@ -8,6 +8,7 @@ from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE, check_trunk
 from models.dynamics import DynamicsConfig
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted, whole_number
+from utils.options import option
 
 DEFAULT_MINUTES = 5.0
 STAGES = ("tokenizer", "dynamics")  # that can be trained alone; the actions go with the dynamics
@@ -58,26 +59,30 @@ def _check_positive(name: str, value: float | None) -> None:
         raise WorldletError(f"{name} must be a number above 0, not {quoted(value)}.")
 
 
+def shares(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.replace(":", ",").split(",")))
+
+
 @dataclass(frozen=True)
 class Settings:
-    minutes: float | None = None  # the whole run, from opening the footage to the model card
-    steps: int | Steps | None = None  # instead: exactly repeatable
-    start: str | None = None  # the world to adapt
-    labels: bool = True
-    size: int | None = None  # of the frames
-    fps: float | None = None  # DEFAULT_FPS; an environment's recording keeps every step
-    ratios: tuple[float, ...] | None = None  # one for each footage; all alike if left out
-    seed: int = 0
+    minutes: float | None = option(None, "the whole run's time (default: 5)", type=float)
+    steps: int | Steps | None = option(None, "instead: of all stages; exactly repeatable", type=int)
+    start: str | None = option(None, "adapt this world", "--from", metavar="WORLD")
+    labels: bool = option(True, "ignore recorded keys", "--no-labels", action="store_false")
+    size: int | None = option(None, "side of the frames (default: 64, or a cache's)", type=int)
+    fps: float | None = option(None, "steps a second (default: 15; all of gym:ID's)", type=float)
+    ratios: tuple[float, ...] | None = option(None, "of the footages, such as 3,1", type=shares)
+    seed: int = option(0, "of the weights and of every draw", type=int)
     general: bool = False  # for any game: disguised frames, fixed actions, no own rate
     scored: bool = True  # whether the minutes must leave time for the scores and the pictures
     head_start: float = 0  # on the ramps, for a start that has been through them on this game
     # These are the start's, or the defaults, if left out.
-    model: str | None = None
-    trunk: str | None = None
-    context: int | None = None
-    stage: str | None = None
-    lr: float | None = None
-    batch: int | None = None
+    model: str | None = option(None, "small, medium or large: 1, 5 or 25 million parameters")
+    trunk: str | None = option(None, "of the dynamics, by its name in models/dynamics.py")
+    context: int | None = option(None, "frames that a step sees (default: 4)", type=int)
+    stage: str | None = option(None, "train only the tokenizer, or only the dynamics")
+    lr: float | None = option(None, f"the learning rate (default: {LR})", type=float)
+    batch: int | None = option(None, "samples in a step, in each process", type=int)
 
     def __post_init__(self) -> None:
         check_budget(self.minutes, self.steps, len(Steps._fields))

@@ -42,12 +42,14 @@ def train_agent(
     *,
     steps: int | None = None,
     resume: bool = False,
-    discount: float = AgentSettings.discount,
-    horizon: int | None = None,
     footage: Sequence[str | Path] = (),
     start: Path | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """`steps` counts updates of the agent. With `start`, it goes on from the agent there."""
+    """`steps` counts updates of the agent. With `start`, it goes on from the agent there.
+
+    `options` are those of `AgentSettings`.
+    """
     check_budget(minutes, steps, 1)
     whole_number("seed", seed, 0)
     minutes = None if steps else minutes or DEFAULT_MINUTES
@@ -55,9 +57,7 @@ def train_agent(
     games = {each.game for each in world.config.trained_on} if world.rewards else set()
     names = footage or [BUILT_IN_PREFIX + game for game in BUILT_IN if game in games]
     footages = [open_footage(name, report=report).prepare(report) for name in names]
-    if horizon is None:
-        horizon = AgentSettings.horizon if footages else LONG_HORIZON
-    settings = AgentSettings(discount, horizon)
+    settings = AgentSettings(**(options if footages else {"horizon": LONG_HORIZON} | options))
     asked: dict[str, Any] = {"world": weights_checksum(world.module), "minutes": minutes}
     asked |= {
         "steps": steps,

@@ -4,7 +4,6 @@ the real game, the world trains on all the footage so far, and the agent trains 
 Each part of a round writes a folder or a file of its own, and resumes as its command does.
 """
 
-import dataclasses
 import json
 import shutil
 import time
@@ -26,6 +25,7 @@ from training.watch import Say
 from utils.errors import WorldletError, whole_number
 from utils.figures import sheet
 from utils.files import write_files, write_json, write_text
+from utils.options import option
 from utils.outputs import check_resumable, read_run, sole_writer
 from utils.progress import Report, silent
 from workflows.agent import NothingToLearn, train_agent
@@ -34,7 +34,7 @@ from workflows.record import find_simulator, record
 from workflows.train import train
 
 CURVE = "curve.svg"
-DEFAULT_MINUTES = 60
+MINUTES = 60
 WORLD_SHARE = 0.62  # of the training; the agent has the rest
 FIRST_ROUND = 2  # it has so many times the steps and the world's training of each other round
 HEAD_START = 0.45  # later rounds go on with the codes at their full price, and few crops
@@ -47,15 +47,14 @@ Round = dict[str, Any]
 @dataclass(frozen=True)
 class Plan:
     game: str
-    steps: int = 100_000  # of the real game
-    minutes: float | None = None  # of the whole run
-    updates: int | None = None  # instead: training steps, of the world and the agent together
-    rounds: int = 8
-    seed: int = 0
-    size: int = 64
-    model: str | None = None
-    discount: float = AgentSettings.discount
-    horizon: int = AgentSettings.horizon
+    steps: int = option(100_000, "of the real game, in all", type=int)
+    minutes: float | None = option(None, f"the whole run's time (default: {MINUTES})", type=float)
+    updates: int | None = option(None, "instead: training steps; exactly repeatable", type=int)
+    rounds: int = option(8, "of playing and training", type=int)
+    seed: int = option(0, "of the games, the weights and every draw", type=int)
+    size: int = option(64, "side of the frames", type=int)
+    model: str | None = option(None, "the world's: small, medium or large")
+    agent: dict[str, Any] = field(default_factory=dict)  # of `AgentSettings`
     arguments: dict[str, Any] = field(default_factory=dict)  # a Gymnasium environment's own
 
     def __post_init__(self) -> None:
@@ -63,8 +62,7 @@ class Plan:
         whole_number("steps", self.steps, FEWEST_STEPS * parts)
         whole_number("seed", self.seed, 0, 10**7)
         check_budget(self.minutes, self.updates, FEWEST_UPDATES * parts, "updates")
-        Settings(size=self.size, model=self.model)  # these two check the rest
-        AgentSettings(self.discount, self.horizon)
+        Settings(size=self.size, model=self.model)  # which checks them
 
     @property
     def edges(self) -> np.ndarray:
@@ -114,7 +112,11 @@ class _Learning:
         self, plan: Plan, out: Path, state: dict[str, Any], began: float, report: Report
     ) -> None:
         self._plan, self._out, self._noted, self._report = plan, out, began, report
-        asked = dataclasses.asdict(plan) | {"arguments": repr(plan.arguments)}
+        asked = (
+            vars(plan)
+            | vars(AgentSettings(**plan.agent))
+            | {"arguments": repr(plan.arguments), "agent": None}
+        )
         check_resumable(out, state.get("asked", {}), asked)
         find_simulator(plan.game, 0, plan.size, plan.arguments, 1)  # before anything is written
         self.state = state or {"asked": asked, "seconds": 0, "minutes": {}, "rounds": []}
@@ -149,8 +151,8 @@ class _Learning:
             )
 
         def train_player(minutes: float | None, updates: int | None) -> None:
-            options: dict[str, Any] = {"discount": plan.discount, "horizon": plan.horizon}
-            options |= {"steps": updates, "footage": footages, "start": player, "resume": True}
+            options: dict[str, Any] = plan.agent | {"resume": True}
+            options |= {"steps": updates, "footage": footages, "start": player}
             if not (work / "agent" / AGENT).exists():
                 train_agent(work / "world", work / "agent", minutes, seed, report, **options)
 
@@ -187,7 +189,7 @@ class _Learning:
             return work(None, round(plan.updates * shares[part]))
         if str(part) not in given:
             self._note()
-            whole = plan.minutes or DEFAULT_MINUTES
+            whole = plan.minutes or MINUTES
             left = max(whole - self.state["seconds"] / 60, whole * shares[part:].sum() / 4)
             given[str(part)] = float(left * shares[part] / shares[part:].sum())
             self.state["due"] = self.state["seconds"] + 60 * given[str(part)]

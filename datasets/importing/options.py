@@ -21,6 +21,7 @@ from datasets.importing.pictures import Picture, Source
 from datasets.importing.steps import NAMES
 from utils.errors import WorldletError, quoted, split_names, whole_number
 from utils.frames import resize_frame
+from utils.options import SEVERAL, option
 
 DEFAULT_SIZE = 64
 FITS = ("stretch", "pad", "crop")
@@ -32,20 +33,18 @@ Place = int | float | str | None
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """`start` and `end` are frames (300), fractions (0.25, 1/4, 25%) or times (90s, 1:30)."""
-
-    size: int | None = None  # 64; a cache keeps its own
-    fit: str = "stretch"
-    crop: str | tuple[int, int, int, int] | None = None  # "auto"; a cache is left whole
-    every: int | None = None
-    fps: float | None = None
-    start: Place = None
-    end: Place = None
-    source_fps: float | None = None  # in the place of what the source states, or is assumed to have
-    actions: str | os.PathLike[str] | None = None  # a CSV file of keys
-    action_names: Sequence[str] | None = None  # or one text, with commas
-    array: Any = None  # which array is what: {"frames": "rgb"}, or texts such as "frames=rgb"
-    layout: str | None = None  # of the rows of arrays; by default the file must tell
+    size: int | None = option(None, "side of the frames (default: 64, or a cache's)", type=int)
+    fit: str = option("stretch", "stretch, pad or crop")
+    crop: str | tuple[int, ...] | None = option(None, "auto (a video's default), none or X,Y,W,H")
+    every: int | None = option(None, "keep every n-th frame", type=int)
+    fps: float | None = option(None, "resample to this rate", type=float)
+    start: Place = option(None, "a frame (300), a fraction (1/4, 25%%) or a time (90s, 1:30)")
+    end: Place = option(None, "likewise; the frame there is left out")
+    source_fps: float | None = option(None, "the true rate, if it states another", type=float)
+    actions: str | os.PathLike[str] | None = option(None, "the keys", metavar="KEYS.csv")
+    action_names: Sequence[str] | None = option(None, "of actions 0, 1, 2…", metavar="A,B,C")
+    array: Any = option(None, "such as frames=rgb", metavar="ROLE=NAME", **SEVERAL)  # or a dict
+    layout: str | None = option(None, "how rows make steps, such as rlds", metavar="NAME")
 
     def __post_init__(self) -> None:
         for name, most in (("size", MAX_SIDE), ("every", None)):
