@@ -99,9 +99,16 @@ def step(
     `noise` is what `Dynamics.noise` draws.
     """
     prediction = dynamics(tokenizer.encode(state.frames_NT3HW[:, -1]), state, action_N, noise_NKHW)
+    return settle(prediction, dynamics.config, state, action_N)
+
+
+def settle(
+    prediction: Prediction, config: DynamicsConfig, state: State, action_N: Tensor
+) -> tuple[State, Tensor, Tensor, Tensor]:
+    """The frame is rounded to bytes, and the likeliest reward is taken."""
     state = state.after(action_N, prediction.frame_N3HW)
-    rewards = torch.tensor(dynamics.config.rewards).to(action_N.device, non_blocking=True)
-    end = prediction.end_N > (0 if dynamics.config.ends else torch.inf)
+    rewards = torch.tensor(config.rewards).to(action_N.device, non_blocking=True)
+    end = prediction.end_N > (0 if config.ends else torch.inf)
     return state, state.frames_NT3HW[:, -1], rewards[prediction.reward_NR.argmax(dim=1)], end
 
 

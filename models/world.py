@@ -20,7 +20,17 @@ from models.actions import (
     one_action_each,
 )
 from models.config import Source, WorldConfig, check_temperature, check_trunk
-from models.dynamics import CELL, CODES, Dynamics, Prediction, State, by_pixel, painting, step
+from models.dynamics import (
+    CELL,
+    CODES,
+    RARE_WEIGHT,
+    Dynamics,
+    State,
+    by_pixel,
+    painting,
+    settle,
+    step,
+)
 from models.motion import measure_motion
 from models.tokenizer import PATCH, Tokenizer
 from utils import trace
@@ -70,6 +80,7 @@ class Dream:
         self.world, self.state, self._batched = world, state, batched
         self._rng = np.random.default_rng(seed)
         self._last: Any = None  # what `sources` needs of the last step
+        self._reward_logits: Tensor | None = None
         self._shared: list[object] = [world]  # what a fork does not copy
         self._rewards, self._ends = np.zeros(len(self), np.float32), np.zeros(len(self), bool)
 
@@ -83,6 +94,18 @@ class Dream:
     @property
     def ended(self) -> Any:
         return self._ends if self._batched else bool(self._ends[0])
+
+    @torch.inference_mode()
+    def expected_rewards(self) -> np.ndarray:
+        """[N]: the mean of the last step's rewards by their probabilities, which tells a near miss
+        from a far one. A world of an earlier format gives the likeliest.
+        """
+        if self._reward_logits is None:
+            return self._rewards
+        logits = self._reward_logits.float().cpu().numpy()
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        odds[:, 0] *= RARE_WEIGHT  # which the loss gave to all the others
+        return odds @ np.float32(self.world.config.dynamics.rewards) / odds.sum(axis=1)
 
     def fork(self) -> "Dream":
         """A copy that goes on alike under the same actions. It shares the weights."""
@@ -138,11 +161,11 @@ class Dream:
         return moves if self._batched else moves[0]
 
     def _flow(self) -> Tensor | None:
-        made = self._prediction()
+        made = self._last[1]
         return by_pixel(made.flow_N2HW) * (1 - painting(made.paint_NHWC)[1])
 
     def _sources(self) -> Tensor:
-        made, last = self._prediction(), self._last[0].frames_NT3HW[:, -1]
+        last, made = self._last
         changed = (self.state.frames_NT3HW[:, -1] - last).abs().amax(dim=1) > _VISIBLE
         colours, _, erased = painting(made.paint_NHWC)
         drawn = (colours.abs().amax(dim=1) > _VISIBLE) | (erased[:, 0] > 0.5)
@@ -151,18 +174,16 @@ class Dream:
         struck = swayed & cells[:, : last.shape[2], : last.shape[3]]
         return torch.where(drawn, DRAWN, MOVED).masked_fill(struck, CHANCE) * changed
 
-    def _prediction(self) -> Prediction:
-        """The last step's, made again: it is seldom asked for."""
-        networks, (before, action, noise) = self.world.networks, self._last
-        tokens = networks.tokenizer.encode(before.frames_NT3HW[:, -1])
-        return networks.dynamics(tokens, before, action, noise)
-
     def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
-        networks = self.world.networks
-        noise = networks.dynamics.noise(self._rng, self.state, temperature)
-        self._last = self.state, action_N, noise.to(action_N.device)
-        self.state, pixels, reward, end = networks.step(*self._last)
-        self._rewards = reward.cpu().numpy() * bool(self.world.rewards)
+        """The parts of `step`, one by one, so that the prediction can be looked into."""
+        networks, last = self.world.networks, self.state.frames_NT3HW[:, -1]
+        noise = networks.dynamics.noise(self._rng, self.state, temperature).to(action_N.device)
+        made = networks.dynamics(networks.tokenizer.encode(last), self.state, action_N, noise)
+        self._last, self._reward_logits = (last, made), made.reward_NR
+        self.state, pixels, reward, end = settle(
+            made, self.world.config.dynamics, self.state, action_N
+        )
+        self._rewards = reward.cpu().numpy()
         self._ends = end.cpu().numpy()
         return pixels
 

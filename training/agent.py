@@ -134,6 +134,7 @@ class Rollout(nn.Module):
     actions_NT: Tensor
     log_probs_TN: Tensor
     rewards_TN: Tensor
+    expected_TN: Tensor  # the rewards that it learns from
     values_TN: Tensor
     alive_TN: Tensor  # whether the episode still went on at this frame
 
@@ -148,6 +149,7 @@ class Rollout(nn.Module):
         self.register_buffer("actions_NT", torch.zeros(DREAMS, length - 1).long())
         self.register_buffer("log_probs_TN", torch.zeros(steps, DREAMS))
         self.register_buffer("rewards_TN", torch.zeros(steps, DREAMS))
+        self.register_buffer("expected_TN", torch.zeros(steps, DREAMS))
         self.register_buffer("values_TN", torch.zeros(steps + 1, DREAMS))
         self.register_buffer("alive_TN", torch.zeros(steps + 1, DREAMS).bool())
         self._seen: list[tuple[Tensor, Tensor]] = []
@@ -172,12 +174,13 @@ class Rollout(nn.Module):
             self.log_probs_TN[t] = log_probs(logits, torch.from_numpy(chosen))
             frames[:, past + t], actions[:, past + t - 1] = dream.step(chosen), chosen
             self.rewards_TN[t] = torch.tensor(dream.reward)
+            self.expected_TN[t] = torch.tensor(dream.expected_rewards())
             self.alive_TN[t + 1] = self.alive_TN[t] & ~torch.tensor(dream.ended)
         self.values_TN[steps] = agent(*self._observe(agent, steps))[1]
 
     def steps(self, agent: Agent) -> Batch:
         """What the loss needs, flattened with time first."""
-        rewards, discount = (self.rewards_TN / self._unit).asinh(), self._settings.discount
+        rewards, discount = (self.expected_TN / self._unit).asinh(), self._settings.discount
         gains = advantages(rewards, self.values_TN, self.alive_TN, discount, GAE_LAMBDA)
         seen = self._seen or [self._observe(agent, t) for t in range(len(rewards))]
         observations, past_actions = map(torch.cat, zip(*seen, strict=True))

@@ -243,3 +243,17 @@ def test_a_faint_ball_in_a_still_court_costs_as_much_as_a_busy_games_step():
     ball[..., 9, 9:13], crowd[..., :8, :] = 1, 1
     assert pixel_nats(still, ball) * squared_error(still, ball) == pytest.approx(LEAST_NATS)
     assert pixel_nats(still, crowd) == PIXEL_NATS < pixel_nats(still, still) < math.inf
+
+
+def test_a_dream_does_what_the_step_does_and_also_gives_the_mean_reward():
+    world = random_world()
+    head = world.networks.dynamics.outcome.head
+    head.weight.data.zero_()
+    head.bias.data[:] = torch.tensor([0, 0.7, -100])  # the end, the reward 1, and never -0.5
+    dream, dynamics = world.start(world.starts[:2], seed=3), world.networks.dynamics
+    noise = dynamics.noise(np.random.default_rng(3), dream.state, 1)
+    with torch.inference_mode():
+        state, _, reward, _ = world.networks.step(dream.state, torch.tensor([1, 2]), noise)
+    dream.step([1, 2])
+    assert dream.state[0].equal(state[0]) and dream.reward.tolist() == reward.tolist()
+    assert ((dream.expected_rewards() > 0.01) & (dream.expected_rewards() < 0.99)).all()

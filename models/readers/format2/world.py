@@ -106,3 +106,12 @@ class Format2Dream(Dream):
         assert made.sources_N3HW is not None
         chosen = made.sources_N3HW.argmax(dim=1)
         return chosen.masked_fill((chosen == DRAW) & (made.known_N1HW[:, 0] == 0), ADDED)
+
+    def _advance(self, action_N: Tensor, temperature: float) -> Tensor:
+        networks = self.world.networks
+        noise = networks.dynamics.noise(self._rng, self.state, temperature)
+        self._last = self.state, action_N, noise.to(action_N.device)
+        self.state, pixels, reward, end = networks.step(*self._last)
+        self._rewards = reward.cpu().numpy() * bool(self.world.rewards)
+        self._ends = end.cpu().numpy()
+        return pixels
