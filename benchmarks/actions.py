@@ -1,10 +1,12 @@
 """Actions learned without labels, against the true keys of the held-out frames."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.report import Options, Row
+from benchmarks.suite import UNSEEN_SEED
 from datasets import open_footage
 from datasets.catalog import BUILT_IN
 from evaluation.action_scores import agreement, flow_clusters, flow_features
@@ -12,9 +14,12 @@ from models.actions import nearest_code
 from models.motion import measure_motion
 from training.data import TrainingSet, find_actions
 from training.settings import Settings
+from workflows.record import record
+
+ROAMING = ("bigfish", "starpilot", "miner", "chaser")
 
 
-def scores(game: str) -> tuple[float, float]:
+def scores(game: str | Path) -> tuple[float, float]:
     """The NMI of our actions, grouped by their arrow keys, and that of optical flow."""
     footage = open_footage(game)
     assert footage.actions is not None
@@ -33,6 +38,9 @@ def scores(game: str) -> tuple[float, float]:
 
 def measure(options: Options) -> Iterator[Row]:
     found = {game: scores(game) for game in BUILT_IN}
+    for game in ROAMING:
+        record(f"procgen-{game}", cache := options.out / f"{game}-keys.h5", seed=UNSEEN_SEED)
+        found[game] = scores(cache)
     found["mean"] = tuple(np.mean(list(found.values()), axis=0))
     for game, (ours, flow) in found.items():
         yield Row(f"{game}: NMI without labels", f"{ours:.3f}", f"{flow:.3f} optical flow")

@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from models.actions import Code
 from models.dynamics import TRUNKS, DynamicsConfig
+from models.marker import Marker
 from models.motion import Lane
 from models.tokenizer import PATCH, TokenizerConfig
 from utils.errors import WorldletError, quoted
@@ -42,7 +43,7 @@ class WorldConfig:
 
     actions: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ACTIONS)]
     codes: tuple[Code, ...] | None = None  # each action's motion; None if they are recorded keys
-    lane: Lane | None = None  # where those motions are measured, if the camera is still
+    lane: Lane | Marker | None = None  # how the player is followed, if the camera does not
     # None: it steps at whatever rate the footage is read.
     fps: Annotated[float, Field(ge=0.01, le=1000)] | None = None
     general: bool = False  # made for any game, and not for one

@@ -1,6 +1,7 @@
 """Finds actions without labels: clusters the motions, and names each by where it goes.
 
-Under a still camera it first finds the player's lane: where things move as if by a held key.
+It first looks for the player, which is what moves as if by a held key: by a colour of its own, or
+under a still camera by its lane.
 """
 
 from collections import Counter
@@ -10,6 +11,7 @@ import numpy as np
 
 from evaluation.action_scores import entropy
 from models.actions import Code, as_codes, code_space
+from models.marker import Marker, follow, hues
 from models.motion import QUARTERS, Lane, middle
 
 _RAREST = 0.015  # of all steps; a rarer motion cannot be learned, and would only confuse
@@ -19,6 +21,8 @@ _LANES = [Lane(up, n / 16, (n + 2) / 16) for up in (True, False) for n in range(
 _MOST_SCROLLING = 0.12  # of all steps, for the camera to count as still
 _LEAST_KEYLIKE = 0.12
 _LEAST_BUSY = 0.25  # a player who roams the whole screen is seldom in any one lane
+_MOSTLY = 0.8  # of the steps must show a marker as one sprite
+_RESTING = 0.1  # and so many at rest, as a ball never is
 _CLEAR_LEAD, _NOISE = 4, 0.005
 
 
@@ -68,6 +72,20 @@ def camera_moves(shots: Sequence[np.ndarray], motions: Sequence[np.ndarray]) -> 
     """`motions` are the shots' dominant ones."""
     scrolls = np.concatenate([_scrolls(*each) for each in zip(shots, motions, strict=True)])
     return bool(scrolls.mean() > _MOST_SCROLLING)
+
+
+def find_marker(shots: Sequence[np.ndarray]) -> Marker | None:
+    """The hue whose motion is most like held keys', along both axes."""
+    clips = [hues(shot) for shot in shots]
+    shown = np.flatnonzero(np.bincount(np.concatenate(clips).ravel()) >= sum(map(len, clips)) / 2)
+    steps, followed = map(np.concatenate, zip(*(follow(c, shown) for c in clips), strict=True))
+    scores: dict[Marker | None, float] = {None: _LEAST_KEYLIKE}
+    for n in np.flatnonzero(followed.mean(axis=0) > _MOSTLY):
+        least = max(0.4 * float(np.quantile(np.hypot(*steps[:, n].T), 0.8)), 0.2)
+        ways = np.sign(steps[:, n]).astype(int) * (np.abs(steps[:, n]) > least)
+        if (followed[:, n] & ~ways.any(axis=1)).mean() > _RESTING:
+            scores[Marker(int(shown[n]), least)] = 2 * min(map(_keylike, ways.T))
+    return max(scores, key=scores.__getitem__)
 
 
 def find_lane(shots: Sequence[np.ndarray]) -> Lane | None:

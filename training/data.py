@@ -17,10 +17,11 @@ from evaluation.heldout import knows_game
 from models.actions import Code, general_codes, nearest_code
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
 from models.dynamics import MOST_REWARDS, DynamicsConfig
+from models.marker import Marker
 from models.motion import VISIBLE, Lane, measure_motion
 from models.tokenizer import PATCH
 from models.world import World
-from training.actions import camera_moves, find_lane, learn_codes
+from training.actions import camera_moves, find_lane, find_marker, learn_codes
 from training.augment import press_in_vain
 from training.settings import Settings
 from utils.errors import WorldletError
@@ -43,7 +44,7 @@ class TrainingSet:
     context: int = DynamicsConfig.context
     labels: bool = True  # whether recorded keys are used
     codes: dict[str, Code] = field(default_factory=dict)  # the actions where they are not
-    lane: Lane | None = None
+    lane: Lane | Marker | None = None
     seed: int = 0
 
     def has_keys(self, source: int) -> bool:
@@ -150,12 +151,15 @@ def sample_shots(data: TrainingSet, steps: int) -> list[np.ndarray]:
     return shots
 
 
-def find_actions(data: TrainingSet, steps: int) -> TrainingSet:
+def find_actions(data: TrainingSet, steps: int, *, by_colour: bool = True) -> TrainingSet:
     """With the actions that the motions in about `steps` steps stand for."""
     shots = sample_shots(data, steps)
     motions = [measure_motion(shot) for shot in shots]
-    one_still_game = len(data.footages) == 1 and not camera_moves(shots, motions)
-    lane = find_lane(shots[:_SHOTS_TO_FIND_A_LANE]) if one_still_game else None
+    lane: Lane | Marker | None = None
+    if len(data.footages) == 1:
+        lane = find_marker(shots[:_SHOTS_TO_FIND_A_LANE]) if by_colour else None
+        if not (lane or camera_moves(shots, motions)):
+            lane = find_lane(shots[:_SHOTS_TO_FIND_A_LANE])
     codes = learn_codes(np.concatenate(list(map(lane.measure, shots)) if lane else motions))
     return dataclasses.replace(data, codes=codes, lane=lane)
 

@@ -9,14 +9,15 @@ import numpy as np
 from models import storage
 from models.actions import general_codes
 from models.config import WorldConfig
+from models.marker import Marker
 from models.motion import measure_motion
 from models.world import World
 from training.actions import camera_moves
 from training.checkpoint import Progress, read_model
-from training.data import TrainingSet, sample_shots
+from training.data import TrainingSet, find_actions, sample_shots
 from training.distributed import Distributed
 from training.folder import RunFolder
-from training.init import keep_starts, with_tokenizer
+from training.init import first_world, keep_starts, with_tokenizer
 from training.settings import Settings
 
 _LATER_STAGES = ("actions", "painter", "dynamics")
@@ -80,6 +81,9 @@ def _as_it_was(
     settings: Settings,
     asked: dict,
 ) -> World:
+    if isinstance(data.lane, Marker):  # which that release did not look for
+        data = find_actions(data, settings.steps_to_study, by_colour=False)
+        new = first_world(data, settings, start, new.name)
     rewards, ends = data.possible_outcomes()
     config = dataclasses.replace(
         new.config,

@@ -5,7 +5,10 @@ import pytest
 
 from benchmarks.actions import scores
 from datasets import open_footage
+from evaluation.action_scores import agreement
+from models import World
 from models.actions import general_codes
+from models.marker import Marker, hues
 from tests.rigs.worlds import random_world
 from training.data import TrainingSet, find_actions
 from training.init import first_world
@@ -67,3 +70,26 @@ def test_a_plain_arrow_gets_a_games_own_speed_if_the_usual_one_is_not_its_own():
     rights = {name: code[0] for name, code in codes.items() if name.startswith("right")}
     assert rights == {"right-slower": 3.5, "right-slow": 5, "right": 7}
     assert all(codes[name] == code for name, code in general_codes().items() if "left" in name)
+
+
+def test_a_fish_that_roams_among_others_gets_keys_that_steer_it(cli, narrow, tmp_path):
+    pytest.importorskip("procgen")
+    path = tmp_path / "a.h5"
+    assert cli("record", "procgen-bigfish", path, "--frames", 1200).code == 0
+    assert cli("train", path, "--no-labels", "--steps", 3, "--out", tmp_path / "w").code == 0
+    world, footage = World.from_pretrained(tmp_path / "w"), open_footage(path)
+    assert {"none", "left", "right", "up", "down"} <= set(world.actions)
+    shots = [np.array(shot) for shot in footage.shots(range(len(footage))) if len(shot) > 1]
+    inferred = np.concatenate([world.infer_actions(footage[shot]) for shot in shots])
+    keys = np.concatenate([footage.actions[shot[:-1]] for shot in shots])
+    assert agreement(inferred, keys)["nmi"] > 0.4
+    for number, name in enumerate(footage.action_names[1:], 1):
+        assert world.actions[np.bincount(inferred[keys == number]).argmax()] == name
+
+
+def test_a_marker_that_is_gone_or_doubled_has_not_moved():
+    frames = np.zeros((5, 32, 32, 3), np.uint8)
+    for t, x in ((0, 4), (1, 6), (3, 8), (4, 9), (4, 28)):
+        frames[t, 10:12, x : x + 2] = (20, 200, 60)
+    motions = Marker(int(hues(frames)[0, 10, 4])).measure(frames)
+    assert motions.tolist() == [[8, 0, 0]] + [[0, 0, 0]] * 3
