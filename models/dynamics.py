@@ -253,14 +253,14 @@ def by_pixel(flow_N2HW: Tensor) -> Tensor:
     return F.interpolate(flow, scale_factor=PATCH, mode="bilinear")
 
 
-def pixel_nats(last_N3HW: Tensor, next_N3HW: Tensor) -> float:
+def pixel_nats(last_N3HW: Tensor, next_N3HW: Tensor) -> Tensor:
     """More in footage where little changes, or one faint ball would never be worth a code."""
-    change = float(squared_error(last_N3HW, next_N3HW).mean())
-    return max(PIXEL_NATS, LEAST_NATS / max(change, 0.1))
+    change = squared_error(last_N3HW, next_N3HW).mean()
+    return (LEAST_NATS / change.clamp(min=0.1)).clamp(min=PIXEL_NATS)
 
 
 def loss(
-    prediction: Prediction, truth: Truth, beta: Tensor, pixel: float = PIXEL_NATS
+    prediction: Prediction, truth: Truth, beta: Tensor, pixel: Tensor | float = PIXEL_NATS
 ) -> dict[str, Tensor]:
     """Its terms in nats, each [N]: the distortion and the rate of a VAE, and the outcome.
 

@@ -70,8 +70,8 @@ def test_moving_scores_the_ball_and_not_the_court():
     last = np.zeros((1, 1, 64, 64, 3), np.uint8)
     truth, astray = last.copy(), last.copy()
     truth[..., :2, :2, :], astray[..., 9:11, :2, :] = 255, 255
-    assert _moving_errors(astray, truth, last).tolist() == [[8 * 255**2], [4 * 255**2], [8]]
-    frozen, _, pixels = _moving_errors(last, truth, last)
+    assert _moving_errors(astray, truth, last).tolist() == [[[8 * 255**2, 4 * 255**2, 8]]]
+    frozen, _, pixels = _moving_errors(last, truth, last)[0, 0]
     assert decibels(frozen / pixels) == 0
 
 

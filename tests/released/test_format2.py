@@ -78,7 +78,7 @@ def test_an_agent_plays_as_it_played():
     agent = Autopilot.from_folder(HERE / "agent", ["none", "up", "down"], seed=1)
     played = [agent(frame) for frame in open_footage("paddles")[9000:9200]]
     assert played == EXPECTED["agent/actions"].tolist()
-    assert np.allclose(agent._hidden.numpy(), EXPECTED["agent/hidden"], atol=1e-4)
+    assert np.allclose(agent._memory.numpy(), EXPECTED["agent/hidden"], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["in-dynamics", "without-keys"])

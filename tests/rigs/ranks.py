@@ -20,9 +20,9 @@ RANK = int(os.environ["RANK"])
 seen = {"batches": [], "weights": [], "frames": []}
 
 
-def watched_dynamics(world, groups, batch_size):
+def watched_dynamics(world, groups, *more):
     seen["frames"] = groups[0].origins[:, 1].tolist()
-    return stages.dynamics_stage(world, groups, batch_size)
+    return stages.dynamics_stage(world, groups, *more)
 
 
 def watched_fit(stage, *arguments, **options):
