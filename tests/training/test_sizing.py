@@ -3,8 +3,12 @@ import math
 import pytest
 import torch
 
+from training.data import TrainingSet
+from training.distributed import Distributed
+from training.folder import RunFolder
 from training.settings import Settings
 from training.sizing import sized, timer_on
+from workflows import train
 
 
 def device(speed, most=math.inf):
@@ -39,6 +43,19 @@ def test_the_size_and_the_batch_follow_the_device_and_the_minutes(asked, timer, 
 
 def test_a_real_step_can_be_timed(narrow):
     assert 0 < timer_on(torch.device("cpu"), 16, 20)("small", 2) < math.inf
+
+
+def test_the_choice_is_said_once_and_is_kept_on_another_device(coinrun, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "timer_on", lambda *_: device(5000))
+    monkeypatch.setattr(train, "describe_device", str)
+    asked, data, said, chosen = Settings(minutes=60), TrainingSet([coinrun], [1], [1]), [], []
+    for kind in ("cuda", "cpu"):
+        ranks = Distributed(torch.device(kind))
+        folder = RunFolder(tmp_path, ranks, resume=True)
+        chosen.append(train._for_the_device(asked, data, folder, ranks, said.append))
+        with folder.begin(chosen[-1], [coinrun], None):
+            pass
+    assert chosen[0] == chosen[1] and len(said) == 1 and "--model medium --batch 128" in said[0]
 
 
 @pytest.mark.gpu
