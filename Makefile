@@ -9,6 +9,13 @@ run: .venv/app-installed
 test: .venv/dev-installed
 	$(BIN)/python -m pytest
 
+# The step, the importer, the loaders and the commands.
+QUICK := models/test_step models/test_world models/test_motion training/test_parts \
+	datasets/test_importing datasets/test_keyed datasets/test_layouts datasets/test_clips \
+	datasets/test_token_batches workflows/test_commands workflows/test_script
+test-quick: .venv/dev-installed
+	$(BIN)/python -m pytest --dist worksteal $(QUICK:%=tests/%.py) -k "not retrain and not torch_export"
+
 # The CUDA tests, and a table of what training and dreaming take on this GPU.
 test-gpu: .venv/dev-installed
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"

@@ -146,7 +146,8 @@ def learn(args: argparse.Namespace, report: Report) -> Outcome:
     from training.agent import AgentSettings
     from workflows import learn as flow
 
-    options = given_for(flow.Plan, args) | {"agent": given_for(AgentSettings, args)}
+    options = given_for(flow.Plan, args)
+    options["agent"] = given_for(AgentSettings, args)
     plan = flow.Plan(args.game, arguments=parse_arguments(args.env or ()), **options)
     facts = flow.learn(plan, args.out, resume=args.resume, began=args.began, say=say, report=report)
     scoring = shlex.join(["python", "cli.py", "score", str(args.out / "agent"), args.game])

@@ -105,7 +105,7 @@ class Dream:
         logits = self._reward_logits.float().cpu().numpy()
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         odds[:, 0] *= RARE_WEIGHT  # which the loss gave to all the others
-        return odds @ np.float32(self.world.config.dynamics.rewards) / odds.sum(axis=1)
+        return odds @ np.array(self.world.config.dynamics.rewards, "f") / odds.sum(axis=1)
 
     def fork(self) -> "Dream":
         """A copy that goes on alike under the same actions. It shares the weights."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from models import config, tokenizer
+from models.motion import Lane
 from models.readers.format2.dynamics import DynamicsConfig
 from utils.errors import WorldletError
 
@@ -30,6 +31,7 @@ class TokenizerConfig(tokenizer.TokenizerConfig):
 class Format2Config(config.WorldConfig):
     format_version: ClassVar[int] = 2
 
+    lane: Lane | None = None
     temperature: config.Temperature = 0.3
     tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)  # type: ignore[assignment]
