@@ -37,7 +37,7 @@ lint: .venv/dev-installed
 
 recorder: .venv/recorder-installed
 
-# All of them take over an hour. For some: make bench ARGS="dreaming playing"
+# All of them take about a day. For some: make bench ARGS="dreaming playing"
 bench: .venv/dev-installed .venv/recorder-installed
 	$(BIN)/python -m benchmarks $(ARGS)
 

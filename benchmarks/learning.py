@@ -17,8 +17,8 @@ from training.agent import DREAMS
 from workflows.learn import Plan, learn
 from workflows.score import score
 
-MINUTES = {"Boxing": 60, "Pong": 60, "Breakout": 60}
-EPISODES = 30
+GAMES = ("Boxing", "Pong", "Breakout")
+MINUTES, EPISODES = 170, 30
 
 
 def ppo_returns(game: str) -> list[float]:
@@ -67,11 +67,11 @@ def speed(world: World) -> Row:
 
 def measure(options: Options) -> Iterator[Row]:
     torch.set_num_threads(1)
-    for game, minutes in MINUTES.items():
+    for game in GAMES:
         name, out = f"gym:ALE/{game}-v5", options.out / f"learn-{game}"
-        learn(Plan(name, minutes=minutes), out, resume=True)
+        learn(Plan(name, minutes=MINUTES), out, resume=True)
         found = score(str(out / "agent"), name, episodes=EPISODES)
         baselines = with_interval(summarise(ppo_returns(game))), with_interval(found["random"])
         measured = f"{with_interval(found)}; human-normalised {found['human_normalised']:.2f}"
-        yield Row(f"{game}, {minutes} minutes", measured, "{} PPO, {} random".format(*baselines))
+        yield Row(game, measured, "{} PPO, {} random".format(*baselines))
     yield speed(World.from_pretrained(out / "world"))
