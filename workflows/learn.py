@@ -119,7 +119,7 @@ class _Learning:
         )
         check_resumable(out, state.get("asked", {}), asked)
         find_simulator(plan.game, 0, plan.size, plan.arguments, 1)  # before anything is written
-        self.state = state or {"asked": asked, "seconds": 0, "minutes": {}, "rounds": []}
+        self.state = state or {"asked": asked, "seconds": 0, "parts": {}, "rounds": []}
         self._note()
 
     def play_round(self, number: int) -> Round:
@@ -184,19 +184,20 @@ class _Learning:
 
     def _spend(self, part: int, work: Callable[[float | None, int | None], None]) -> None:
         """Each part gets its share of the minutes that are left, and the same again if resumed."""
-        plan, shares, given = self._plan, self._plan.shares.ravel(), self.state["minutes"]
+        plan, shares, given = self._plan, self._plan.shares.ravel(), self.state["parts"]
         if plan.updates:
             return work(None, round(plan.updates * shares[part]))
         if str(part) not in given:
             self._note()
             whole = plan.minutes or MINUTES
             left = max(whole - self.state["seconds"] / 60, whole * shares[part:].sum() / 4)
-            given[str(part)] = float(left * shares[part] / shares[part:].sum())
-            self.state["due"] = self.state["seconds"] + 60 * given[str(part)]
+            minutes = float(left * shares[part] / shares[part:].sum())
+            given[str(part)] = minutes, self.state["seconds"] + 60 * minutes
             self._note()
-        work(given[str(part)], None)
+        minutes, due = given[str(part)]
+        work(minutes, None)
         self._note()
-        self.state["seconds"] = max(self.state["seconds"], self.state["due"])  # if it was stopped
+        self.state["seconds"] = max(self.state["seconds"], due)  # if it was stopped
 
     def _keep(self, done: Round, work: Path) -> None:
         write_files(self._out / "world", read_files(work / "world"))

@@ -86,7 +86,7 @@ def test_a_stopped_agent_goes_on_exactly_and_with_the_same_settings_only(
 def test_learn_is_killed_and_resumed_and_its_agent_beats_random_keys(cli, narrow, tmp_path):
     out = tmp_path / "lamp"
     words = ["learn", LAMP, "--out", str(out), "--size", "16", "--steps", "1800", "--rounds", "2"]
-    words += ["--updates", "700", "--horizon", "2", "--discount", "0.5"]
+    words += ["--updates", "1100", "--horizon", "2", "--discount", "0.5"]
     with subprocess.Popen([sys.executable, "-c", NARROW_CLI, *words], cwd=ROOT) as run:
         while run.poll() is None and not (out / "checkpoints/round-2/world/run.json").exists():
             time.sleep(0.02)
