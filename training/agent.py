@@ -36,7 +36,7 @@ Starts = Callable[[int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 @dataclass(frozen=True)
 class AgentSettings:
     discount: float = option(0.97, "of a reward, for each step ahead", type=float)
-    horizon: int = option(32, "steps of a dream; without footage, 200", type=int)
+    horizon: int = option(200, "steps of a dream; in learn, 32", type=int)
 
     def __post_init__(self) -> None:
         whole_number("horizon", self.horizon, 1)

@@ -26,8 +26,6 @@ from utils.outputs import check_resumable, read_run, sole_writer
 from utils.progress import Report, silent
 from workflows.outputs import STOPPED_AGENT
 
-LONG_HORIZON = 200  # without footage, a dream must find its own way to all that can happen
-
 
 class NothingToLearn(WorldletError):
     """The dream pays the same whatever is played."""
@@ -57,7 +55,7 @@ def train_agent(
     games = {each.game for each in world.config.trained_on} if world.rewards else set()
     names = footage or [BUILT_IN_PREFIX + game for game in BUILT_IN if game in games]
     footages = [open_footage(name, report=report).prepare(report) for name in names]
-    settings = AgentSettings(**(options if footages else {"horizon": LONG_HORIZON} | options))
+    settings = AgentSettings(**options)
     asked: dict[str, Any] = {"world": weights_checksum(world.module), "minutes": minutes}
     asked |= {
         "steps": steps,

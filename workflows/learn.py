@@ -38,6 +38,7 @@ MINUTES = 60
 WORLD_SHARE = 0.62  # of the training; the agent has the rest
 FIRST_ROUND = 2  # it has so many times the steps and the world's training of each other round
 HEAD_START = 0.45  # later rounds go on with the codes at their full price, and few crops
+AGENT_DEFAULTS: dict[str, Any] = {"horizon": 32}  # a young world stays true only briefly
 FEWEST_STEPS, FEWEST_UPDATES = 100, 10  # in a round
 _BRIEF = Effort(windows=40, long_dreams=0, last_step=CONTROL_STEP, late_dreams=1)
 
@@ -114,7 +115,7 @@ class _Learning:
         self._plan, self._out, self._noted, self._report = plan, out, began, report
         asked = (
             vars(plan)
-            | vars(AgentSettings(**plan.agent))
+            | vars(AgentSettings(**AGENT_DEFAULTS | plan.agent))
             | {"arguments": repr(plan.arguments), "agent": None}
         )
         check_resumable(out, state.get("asked", {}), asked)
@@ -151,7 +152,7 @@ class _Learning:
             )
 
         def train_player(minutes: float | None, updates: int | None) -> None:
-            options: dict[str, Any] = plan.agent | {"resume": True}
+            options: dict[str, Any] = AGENT_DEFAULTS | plan.agent | {"resume": True}
             options |= {"steps": updates, "footage": footages, "start": player}
             if not (work / "agent" / AGENT).exists():
                 train_agent(work / "world", work / "agent", minutes, seed, report, **options)
