@@ -13,6 +13,7 @@ from models.config import Source
 from models.storage import read_config, shipped_worlds
 from models.world import World
 from utils import trace
+from utils.errors import WorldletError
 
 _AMPLE = 100  # held-out frames
 _MOST_STRETCHES = 512
@@ -97,6 +98,17 @@ def scoring_part(world: World, footage: Footage) -> range:
 def step_stride(world: World, footage: Footage, fps: float = DEFAULT_FPS) -> int:
     """Frames per step: a world steps at its own rate, and at `fps` if it has none."""
     return stride_for(footage.fps, world.fps or fps)
+
+
+def held_out_clip(world: World, footage: Footage, fps: float, seed: int) -> np.ndarray:
+    """The indices of a context to start a dream from, where something moves."""
+    offsets = np.arange(world.context_length) * step_stride(world, footage, fps)
+    starts = footage.clip_starts(scoring_part(world, footage), offsets[-1] + 1, moving=True)
+    if not len(starts):
+        raise WorldletError(
+            f"{footage.name} has no {offsets[-1] + 1} frames in a row to start from."
+        )
+    return np.random.default_rng(seed).choice(starts) + offsets
 
 
 def key_table(world: World, footage: Footage) -> np.ndarray | None:

@@ -3,7 +3,6 @@
 import itertools
 import re
 import string
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
@@ -23,8 +22,7 @@ _Part = Annotated[float, Field(ge=-100, le=100)]
 Code = tuple[_Part, _Part, _Part]  # pixels right and down per step, and 1 if the camera follows
 
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
-_SPEEDS = {"-slower": 0.5, "-slow": 1.25, "": 2.25, "-fast": 3.5, "-faster": 5, "-fastest": 7}
-_SELDOM = 0.03  # of the moves in one direction
+SPEEDS = {"-slower": 0.5, "-slow": 1.25, "": 2.25, "-fast": 3.5, "-faster": 5, "-fastest": 7}
 _KEYS = {name: f"Arrow{name.title()}" for name in DIRECTIONS} | {
     "jump": "ArrowUp",
     "use": " ",
@@ -99,30 +97,17 @@ def action_for(keys: dict[str, list[str]], held: Collection[str]) -> int:
     return used.index(max(used))
 
 
-def general_codes(motions: np.ndarray | None = None) -> dict[str, Code]:
-    """Actions that fit any game: the camera at six speeds, diagonally, or a sprite's step.
-
-    Where a game's `motions` seldom have a plain arrow's speed, that arrow gets the commonest one.
-    """
+def general_codes() -> dict[str, Code]:
+    """Actions that fit any game: the camera at six speeds, diagonally, or a sprite's step."""
     codes: dict[str, Code] = {"none": (0, 0, 0)}
     for name, (x, y) in DIRECTIONS.items():
-        for suffix, speed in _SPEEDS.items():
+        for suffix, speed in SPEEDS.items():
             codes[name + suffix] = (x * speed, y * speed, 1)
     for vertical in ("up", "down"):
         for horizontal in ("left", "right"):
             x, y = DIRECTIONS[horizontal][0], DIRECTIONS[vertical][1]
             codes[f"{vertical}-{horizontal}"] = (2 * x, 2 * y, 1)
-    codes |= {f"step-{name}": (x, y, 0) for name, (x, y) in DIRECTIONS.items()}
-    if motions is None:
-        return codes
-    uses = Counter(np.array([*codes])[nearest_code(motions, tuple(codes.values()))].tolist())
-    for direction in DIRECTIONS:
-        names = [direction + suffix for suffix in _SPEEDS]
-        if uses[direction] < _SELDOM * sum(uses[name] for name in names):
-            lead = names.index(max(names, key=uses.__getitem__)) - names.index(direction)
-            speeds = dict(enumerate(map(codes.pop, names)))
-            codes |= {name: speeds[n] for n, name in enumerate(names, lead) if n in speeds}
-    return codes
+    return codes | {f"step-{name}": (x, y, 0) for name, (x, y) in DIRECTIONS.items()}
 
 
 def code_space(codes: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from torch import Tensor, nn
 
 from models.layers import one_hot, start_at_zero
 from models.tokenizer import PATCH, Depth, Tokenizer, Width
+from models.warping import warp
 
 MOST_REWARDS = 16
 Rewards = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=MOST_REWARDS)]
@@ -83,6 +84,7 @@ class Prediction(NamedTuple):
     frame_N3HW: Tensor
     guess_N3HW: Tensor  # before the codes were known
     flow_N2HW: Tensor  # by token: how far right and down of itself a pixel is taken from
+    guessed_flow_N2HW: Tensor
     paint_NHWC: Tensor
     codes_NHW: Tensor
     prior_NHWK: Tensor  # logits
@@ -202,9 +204,9 @@ class Dynamics(nn.Module):
         cells = self.decode_cells(cells + 3 * self.from_codes(digits), condition)
         x = norm(self.decode_tokens(self.to_tokens(cells, x), condition))
         more_flow, more_paint = (self.correction(x).float() / 2).split(CHANGE, dim=3)
-        flow, paint = flow + more_flow.permute(0, 3, 1, 2), paint + more_paint
-        frame = compose(last, flow, paint)
-        return Prediction(frame, guess, flow, paint, codes, logits, posterior, reward, end)
+        final, paint = flow + more_flow.permute(0, 3, 1, 2), paint + more_paint
+        frame = compose(last, final, paint)
+        return Prediction(frame, guess, final, flow, paint, codes, logits, posterior, reward, end)
 
 
 def places_on(grid_NCHW: Tensor) -> Tensor:
@@ -217,11 +219,7 @@ def compose(last_N3HW: Tensor, flow_N2HW: Tensor, paint_NHWC: Tensor) -> Tensor:
     """The last frame, warped and painted over. One mask keeps pixels from the warp, so that a
     sprite can move and leave its background where it is; the other erases them.
     """
-    flow, (height, width) = by_pixel(flow_N2HW), map(int, last_N3HW.shape[2:])
-    rows, columns = (torch.arange(n, device=flow.device) + 0.5 for n in (height, width))
-    xs, ys = (flow[:, 0] + columns) * (2 / width), (flow[:, 1] + rows[:, None]) * (2 / height)
-    grid = torch.stack([xs, ys], dim=3) - 1
-    warped = F.grid_sample(last_N3HW, grid, padding_mode="border", align_corners=False)
+    warped = warp(last_N3HW, by_pixel(flow_N2HW))
     colours, keep, erase = painting(paint_NHWC)
     moved = warped + keep * (last_N3HW - warped)
     return moved + erase * (last_N3HW.mean(dim=(2, 3), keepdim=True) - moved) + colours

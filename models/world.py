@@ -1,6 +1,7 @@
 """A world encodes and decodes frames, infers actions, and starts dreams. numpy in, numpy out."""
 
 import copy
+import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -32,6 +33,7 @@ from models.dynamics import (
     step,
 )
 from models.motion import measure_motion
+from models.search import encode_by_search
 from models.tokenizer import PATCH, Tokenizer
 from utils import trace
 from utils.devices import autocast, choose_device
@@ -316,7 +318,7 @@ class World:
         return self.fsq.pack(self._digits(self._best_encoder(), frames))
 
     def _best_encoder(self) -> Callable[[Tensor], Tensor]:
-        return self.networks.tokenizer.encode
+        return functools.partial(encode_by_search, self.networks.tokenizer)
 
     def encode_digits(self, frames: np.ndarray) -> np.ndarray:
         """uint8 [T, digits, H / patch, W / patch], as the dynamics sees them."""

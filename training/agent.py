@@ -22,6 +22,7 @@ from utils.errors import WorldletError, quoted, whole_number
 from utils.frames import resize_frames
 from utils.options import option
 from utils.pixels import to_floats
+from utils.progress import Report, silent
 
 DREAMS, STEPS = 32, 16  # a rollout
 EPOCHS, MINIBATCHES = 3, 4  # of updates on it
@@ -82,7 +83,9 @@ def new_agent(world: World, starts: Starts, seed: int) -> Agent:
     return agent
 
 
-def why_idle(world: World, starts: Starts, settings: AgentSettings) -> str | None:
+def why_idle(
+    world: World, starts: Starts, settings: AgentSettings, report: Report = silent
+) -> str | None:
     """Why an agent would have nothing to learn in this dream, if so. Most pay at once."""
     usual = np.float32(world.rewards[0] if world.rewards else 0)
     if len(world.rewards) < 2 and not (usual and world.config.dynamics.ends):
@@ -90,6 +93,7 @@ def why_idle(world: World, starts: Starts, settings: AgentSettings) -> str | Non
     rollout, rng = Rollout(world, starts, settings), np.random.default_rng(0)
     untrained = Agent(len(world.actions))
     for number in range(-(-TRIAL_STEPS // rollout.rewards_TN.numel())):
+        report("Looking for a reward", number * rollout.rewards_TN.numel() / TRIAL_STEPS)
         rollout.dream(untrained, number, rng)
         paid = (rollout.rewards_TN != usual) & rollout.alive_TN[:-1]
         if paid.any() or (usual and not rollout.alive_TN.all()):

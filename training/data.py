@@ -207,6 +207,7 @@ class Transitions(NamedTuple):
     rewards: Tensor  # indices into the config's rewards
     ends: Tensor  # if so, the frame is only a stand-in
     weights: Tensor  # how often to draw the step; 0 within a piece's first context
+    shifts: Tensor  # [F, 2]: the measured motion in quarter pixels; 0 where it was not measured
     origins: Tensor  # [F, 2]: which footage, and which of its frames
 
     def context(self, at_N: Tensor, length: int) -> tuple[Tensor, Tensor]:
@@ -215,23 +216,29 @@ class Transitions(NamedTuple):
         return self.frames[window], self.actions[window[:, 1:]]
 
 
-def load(world: World, data: TrainingSet, source: int, piece: range) -> Transitions:
+def load(
+    world: World, data: TrainingSet, source: int, piece: range, measure: bool = True
+) -> Transitions:
+    """Measuring the motion is most of the work, and footage with keys can do without."""
     footage, config = data.footages[source], world.config.dynamics
     rewards, ends = data.outcomes(source, piece)
     indices = np.array(piece)[np.arange(len(ends) + 1).clip(max=len(piece) - 1)]
     frames = world.fit(footage[indices])
+    measure = measure or not data.has_keys(source)
+    motions = world.motions(frames) if measure else np.zeros((len(ends), 3), np.int64)
     if footage.actions is not None and data.has_keys(source):
         names, chosen = footage.action_names, keys_between(footage.actions, indices)
     else:
         names, codes = tuple(data.codes), tuple(data.codes.values())
-        chosen = nearest_code(world.motions(frames), codes)
+        chosen = nearest_code(motions, codes)
         if data.lane:
             rng = np.random.default_rng([data.seed, source, piece.start, 5])
             chosen = press_in_vain(chosen, len(names), rng)
     classes = np.abs(rewards[:, None] - config.rewards).argmin(axis=1)
     weights = (np.arange(1, len(frames)) >= config.context).astype(np.float32)
     actions = np.array([world.actions.index(name) for name in names])[chosen]
-    steps = (np.insert(each, 0, 0, axis=0) for each in (actions, classes, ends, weights))
+    parts = actions, classes, ends, weights, motions[:, :2]
+    steps = (np.insert(each, 0, 0, axis=0) for each in parts)
     origins = np.c_[np.full(len(indices), source), indices]
     return Transitions(*map(torch.from_numpy, (frames, *steps, origins)))
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 import shutil
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from models import storage
-from models.actions import general_codes
+from models.actions import DIRECTIONS, SPEEDS, Code, general_codes, nearest_code
 from models.config import WorldConfig
 from models.marker import Marker
 from models.motion import measure_motion
@@ -22,6 +23,7 @@ from training.settings import Settings
 
 _LATER_STAGES = ("actions", "painter", "dynamics")
 _KEPT = "earlier-tokenizer"
+_SELDOM = 0.03  # of the moves in one direction
 
 
 class Takeover(NamedTuple):
@@ -97,7 +99,7 @@ def _as_it_was(
     if general and data.codes and (settings.minutes or np.inf) <= 2:
         motions = list(map(measure_motion, shots := sample_shots(data, settings.steps_to_study)))
         if camera_moves(shots, motions):
-            codes = general_codes(np.concatenate(motions))
+            codes = fitted_codes(np.concatenate(motions))
             keys = [
                 name
                 for n, f in enumerate(data.footages)
@@ -112,3 +114,16 @@ def _as_it_was(
     world.name = new.name
     keep_starts(world, data)
     return world
+
+
+def fitted_codes(motions: np.ndarray) -> dict[str, Code]:
+    """Where a game seldom had a plain arrow's speed, that arrow got the commonest one."""
+    codes = general_codes()
+    uses = Counter(np.array([*codes])[nearest_code(motions, tuple(codes.values()))].tolist())
+    for direction in DIRECTIONS:
+        names = [direction + suffix for suffix in SPEEDS]
+        if uses[direction] < _SELDOM * sum(uses[name] for name in names):
+            lead = names.index(max(names, key=uses.__getitem__)) - names.index(direction)
+            speeds = dict(enumerate(map(codes.pop, names)))
+            codes |= {name: speeds[n] for n, name in enumerate(names, lead) if n in speeds}
+    return codes

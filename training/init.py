@@ -99,7 +99,7 @@ def inherit(world: World, start: World) -> None:
     new.tokenizer.load_state_dict(old.tokenizer.state_dict())
     if new.key_reader and old.key_reader and world.actions == start.actions:
         new.key_reader.load_state_dict(old.key_reader.state_dict())
-    if start.format_version != world.format_version:
+    if start.format_version != world.format_version or world.config.general:
         return
     ours, theirs = world.config.dynamics, start.config.dynamics
     if dataclasses.replace(theirs, rewards=ours.rewards, ends=ours.ends) != ours:

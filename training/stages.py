@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models import dynamics
-from models.dynamics import CELL, State, Truth, places_on
+from models.dynamics import CELL, Prediction, State, Truth, places_on
+from models.motion import QUARTERS, shifted
 from models.tokenizer import PATCH
 from models.world import World
 from training.augment import disguise, patchwork
@@ -236,7 +237,26 @@ class Pool(nn.Module):
         prediction = networks.dynamics(
             tokens, state, steps.actions[at_N], noise, truth, places_NHW2
         )
-        return prediction.frame_N3HW, dynamics.loss(prediction, truth, beta, self._pixel_nats)
+        terms = dynamics.loss(prediction, truth, beta, self._pixel_nats)
+        hint = torch.zeros_like(terms["frame"])
+        if places_NHW2 is not None:  # so it fades out with the crops
+            hint = shift_loss(prediction, state, truth, steps.shifts[at_N])
+        return prediction.frame_N3HW, terms | {"shift": self._pixel_nats * hint}
+
+
+def shift_loss(prediction: Prediction, state: State, truth: Truth, shift_N2: Tensor) -> Tensor:
+    """[N]: the error that the measured shift would save, by how far each token's flow is from it.
+
+    A photometric loss leads the flow only from a pixel or two away, so a camera that jumps by a
+    tile would never be learned. This counts by the share of the picture that moved along.
+    """
+    last, true = state.frames_NT3HW[:, -1], truth.frame_N3HW
+    still, moved = ((each - true).square() / 4 for each in (last, shifted(last, shift_N2)))
+    saved = PATCH**2 * F.avg_pool2d((still - moved).mean(dim=1), PATCH)
+    along, shift = (saved > 1e-3).float().mean(dim=(1, 2)), shift_N2 / QUARTERS
+    flows = torch.stack([prediction.guessed_flow_N2HW, prediction.flow_N2HW])
+    away = ((flows + shift[..., None, None]).abs() - 0.25).relu().sum(dim=(0, 2))
+    return along * (saved.relu() * away).sum(dim=(1, 2)) / shift.abs().sum(dim=1).clamp(min=1)
 
 
 def _shares(groups: Sequence[Transitions]) -> np.ndarray:

@@ -27,6 +27,7 @@ _SCORING_SHARE, _SCORING_SECONDS = 0.3, 25
 # The most that each part may take of the time. The dynamics gets all that is left.
 _SHARES = {"tokenizer": 0.25, "loading": 0.08, "actions": 0.05}
 _CPU_DATA_BYTES = 2**31
+_MEASURED = 30_000  # frames whose motion is measured, to lead the flow
 _SLOW_TO_OPEN = "Starting took over half of the time asked. Training gets half, and ends late."
 
 
@@ -115,7 +116,7 @@ class Run:
         began, loaded, frames, size = time.monotonic(), [], 0, 0
         for number in range(1, most + 1):
             if number <= len(own):
-                loaded.append(load(world, data, *own[number - 1]))
+                loaded.append(load(world, data, *own[number - 1], frames < _MEASURED))
                 frames, size = (
                     frames + len(loaded[-1].ends),
                     size + sum(t.nbytes for t in loaded[-1]),

@@ -75,6 +75,12 @@ def default_world(game: Game | None) -> str:
     return game.name if game and game.name in loaded else GENERAL_WORLD
 
 
+def to_play(choice: object) -> tuple[World, Game | None]:
+    """`choice` is a game, to play in its default world, or else a world."""
+    game = offered_games().get(choice) if isinstance(choice, str) else None
+    return find_world(default_world(game) if game else choice), game
+
+
 def default_start(game: Game | None) -> str:
     """What to adapt: the default world, but `base-2` in place of the shipped `base`."""
     name = default_world(game)

@@ -11,6 +11,7 @@ import torch
 
 from datasets.catalog import BUILT_IN
 from datasets.opening import open_footage
+from models.agent import Agent
 from models.autopilot import agent_files, read_agent
 from models.storage import WEIGHTS
 from models.world import World
@@ -67,12 +68,11 @@ def train_agent(
     with sole_writer(out):
         before, starts = read_run(out, STOPPED_AGENT, resume), starts_in(world, footages)
         check_resumable(out, before.get("asked", {}), asked)
-        if not before and (reason := why_idle(world, starts, settings)):
+        if not before and (reason := why_idle(world, starts, settings, report)):
             raise NothingToLearn(f"An agent has nothing to learn: {reason}")
         write_json(out / STOPPED_AGENT, {"asked": asked})
-        agent = new_agent(world, starts, seed)
-        if start:
-            agent.load_state_dict(read_agent(start, world.actions).state_dict())
+        agent = read_agent(start, world.actions) if start else new_agent(world, starts, seed)
+        assert isinstance(agent, Agent)
         spent = read_model(checkpoint)[1].seconds if checkpoint.exists() else 0
         with stopping_between_steps(ranks):
             stage = agent_stage(agent, world, starts, settings, seed)

@@ -38,7 +38,7 @@ MINUTES = 60
 WORLD_SHARE = 0.62  # of the training; the agent has the rest
 FIRST_ROUND = 2  # it has so many times the steps and the world's training of each other round
 HEAD_START = 0.45  # later rounds go on with the codes at their full price, and few crops
-AGENT_DEFAULTS: dict[str, Any] = {"horizon": 32}  # a young world stays true only briefly
+HORIZON = 32  # a young world stays true only briefly
 FEWEST_STEPS, FEWEST_UPDATES = 100, 10  # in a round
 _BRIEF = Effort(windows=40, long_dreams=0, last_step=CONTROL_STEP, late_dreams=1)
 
@@ -64,6 +64,10 @@ class Plan:
         whole_number("seed", self.seed, 0, 10**7)
         check_budget(self.minutes, self.updates, FEWEST_UPDATES * parts, "updates")
         Settings(size=self.size, model=self.model)  # which checks them
+
+    @property
+    def agent_options(self) -> dict[str, Any]:
+        return {"horizon": HORIZON} | self.agent
 
     @property
     def edges(self) -> np.ndarray:
@@ -115,7 +119,7 @@ class _Learning:
         self._plan, self._out, self._noted, self._report = plan, out, began, report
         asked = (
             vars(plan)
-            | vars(AgentSettings(**AGENT_DEFAULTS | plan.agent))
+            | vars(AgentSettings(**plan.agent_options))
             | {"arguments": repr(plan.arguments), "agent": None}
         )
         check_resumable(out, state.get("asked", {}), asked)
@@ -152,7 +156,7 @@ class _Learning:
             )
 
         def train_player(minutes: float | None, updates: int | None) -> None:
-            options: dict[str, Any] = AGENT_DEFAULTS | plan.agent | {"resume": True}
+            options: dict[str, Any] = plan.agent_options | {"resume": True}
             options |= {"steps": updates, "footage": footages, "start": player}
             if not (work / "agent" / AGENT).exists():
                 train_agent(work / "world", work / "agent", minutes, seed, report, **options)
@@ -178,7 +182,7 @@ class _Learning:
         except NothingToLearn as error:  # more footage and more training may yet bring a reward
             done["note"] = str(error)
             if player:
-                write_files(work / "agent", _agent_files(player))
+                write_files(work / "agent", _stored_agent(player))
         self._keep(done, work)
         shutil.rmtree(before, ignore_errors=True)
         return done
@@ -203,7 +207,7 @@ class _Learning:
     def _keep(self, done: Round, work: Path) -> None:
         write_files(self._out / "world", read_files(work / "world"))
         if (work / "agent" / AGENT).exists():
-            write_files(self._out / "agent", _agent_files(work / "agent"))
+            write_files(self._out / "agent", _stored_agent(work / "agent"))
         rounds = self.state["rounds"] = [*self.state["rounds"], done]
         if points := [(r["steps"], np.mean(r["returns"])) for r in rounds if r["returns"]]:
             write_text(self._out / CURVE, sheet({"real score": points}, "real steps", "return"))
@@ -215,7 +219,7 @@ class _Learning:
         write_json(self._out / ROUNDS, self.state)
 
 
-def _agent_files(folder: Path) -> dict[str, bytes]:
+def _stored_agent(folder: Path) -> dict[str, bytes]:
     return {name: (folder / name).read_bytes() for name in (AGENT, WEIGHTS)}
 
 

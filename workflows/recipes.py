@@ -4,11 +4,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from datasets.catalog import BUILT_IN
 from datasets.opening import open_footage
-from datasets.simulators import SIMULATORS
+from datasets.simulators import OUR_GAMES, SIMULATORS
 from evaluation.evaluate import IN_FULL
-from models.storage import WEIGHTS
+from models.storage import GENERAL_START, GENERAL_WORLD, WEIGHTS
 from training.settings import Settings
 from training.watch import Say
 from utils.errors import WorldletError, quoted
@@ -30,54 +29,48 @@ class Recording(NamedTuple):
 
 class Recipe(NamedTuple):
     recordings: list[Recording]
-    settings: Settings
+    minutes: float  # of one thread
+    model: str = "small"
 
 
 RECIPES = {
     "paddles": Recipe(
         # Short episodes, as a fresh start has the ball and the paddles where play seldom does.
         [
-            Recording("paddles", 160_000, 3, 2, "scripted", 30),
-            Recording("paddles", 80_000, 2, 1, "scripted"),
+            Recording("paddles", 100_000, 3, 2, "scripted", 30),
+            Recording("paddles", 60_000, 2, 1, "scripted"),
         ],
-        Settings(minutes=60),
+        60,
     ),
     "bricks": Recipe(
         [
-            Recording("bricks", 80_000, 1, 1, "scripted"),
-            Recording("bricks-midgame", 200_000, 2, 3, "scripted"),
+            Recording("bricks", 40_000, 1, 1, "scripted"),
+            Recording("bricks-midgame", 120_000, 2, 3, "scripted"),
         ],
-        Settings(minutes=60),
+        60,
     ),
-    "racer": Recipe(
-        [Recording("racer", 60_000, 1, 1, "scripted")],
-        Settings(minutes=60),
-    ),
+    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 60),
     "coinrun": Recipe(
-        [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")],
-        Settings(minutes=60),
+        [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")], 60
     ),
     "crafter": Recipe(
-        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")],
-        Settings(minutes=60),
+        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")], 60
     ),
-    "freedoom": Recipe(
-        [Recording("freedoom", 80_000, 1)],
-        Settings(minutes=60),
-    ),
-    "base": Recipe(
+    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], 45),
+    "bigfish": Recipe([Recording("bigfish", 100_000, 1)], 30),
+    "miner": Recipe([Recording("miner", 100_000, 1)], 30),
+    GENERAL_WORLD: Recipe(
         [
-            Recording("arcade", 20_000, 3, ratio=24),
-            Recording("arcade-scroller", 12_000, 1, ratio=16),
-            Recording("arcade-rooms", 16_000, 1, ratio=14),
-            Recording("arcade-flat", 12_000, 1, ratio=10),
+            Recording("arcade", 20_000, 3, ratio=12),
+            Recording("arcade-scroller", 12_000, 1, ratio=8),
+            Recording("arcade-rooms", 16_000, 1, ratio=7),
+            Recording("arcade-flat", 12_000, 1, ratio=5),
         ]
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("scenic-")]
-        + [Recording(game, 2000, 5) for game in ("racer", "crafter", "freedoom")],
-        Settings(minutes=120, general=True),
+        + [Recording(game, 2000, 5) for game in (*OUR_GAMES, "crafter", "freedoom")],
+        55,
     ),
 }
-RECIPES |= {"freedoom-2": RECIPES["freedoom"], "base-2": RECIPES["base"]}
 
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
 AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "bricks-autopilot": 4000, "racer-autopilot": 1200}
@@ -109,19 +102,26 @@ def retrain(
     if name not in RECIPES:
         known = ", ".join([*RECIPES, "embedding", *AUTOPILOT_STEPS])
         raise WorldletError(f"There is no recipe for {quoted(name)}, only for {known}.")
-    recipe = RECIPES[name]
-    ratios = tuple(each.ratio for each in recipe.recordings)
-    settings = dataclasses.replace(recipe.settings, ratios=ratios)
-    paths, command = (
-        _recorded(recipe.recordings, footage, report),
-        f"python cli.py retrain {name} --out runs",
+    recordings, minutes, model = RECIPES[name]
+    general, ratios = name == GENERAL_WORLD, tuple(each.ratio for each in recordings)
+    settings = Settings(minutes, ratios=ratios, general=general, scored=False, model=model)
+    if general:  # to draw any game takes a wider tokenizer, and an hour more. It keeps its own
+        settings = dataclasses.replace(
+            settings, start=BUILT_IN_PREFIX + GENERAL_START, stage="dynamics"
+        )
+    return train(
+        _recorded(recordings, footage, report),
+        out / name,
+        settings,
+        resume=True,
+        command=f"python cli.py retrain {name} --out runs",
+        score_on=_recorded([UNSEEN_GAME], footage, report)[0]
+        if general
+        else BUILT_IN_PREFIX + name,
+        effort=IN_FULL,
+        say=say,
+        report=report,
     )
-    game = name.removesuffix("-2")
-    unseen = (
-        BUILT_IN_PREFIX + game if game in BUILT_IN else _recorded([UNSEEN_GAME], footage, report)[0]
-    )
-    options: dict[str, Any] = {"command": command, "score_on": unseen, "report": report}
-    return train(paths, out / name, settings, resume=True, effort=IN_FULL, say=say, **options)
 
 
 def _recorded(recordings: list[Recording], folder: Path, report: Report) -> list[Path]:

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from datasets.catalog import DEFAULT_FPS
+from datasets.footage import Footage
 from datasets.simulators import OUR_GAMES
+from evaluation.heldout import held_out_clip
 from evaluation.probes import can_probe
 from models.autopilot import read_agent, shipped_policy
 from models.export import check_exportable, export_onnx, export_player, state_names
 from models.world import World
 from utils.errors import WorldletError
 from utils.files import ASSETS, write_files
+from utils.frames import resize_frames
 from utils.outputs import sole_writer
+from workflows.choices import default_fps
 from workflows.outputs import MANIFEST
 
 PLAYER, RUNTIME = ASSETS / "player", ASSETS / "runtime"
@@ -25,9 +28,19 @@ _REAL_STARTS = 12
 Files = dict[str, bytes]  # by their paths
 
 
-def world_files(world: World, name: str, agent: Path | None = None) -> Files:
-    """world.json, step.onnx and starts.bin; for some also the real game, and an autopilot."""
+def world_files(
+    world: World, name: str, agent: Path | None = None, footage: Footage | None = None
+) -> Files:
+    """world.json, step.onnx and starts.bin; for some also the real game, and an autopilot.
+
+    With `footage`, dreams start from that, and not from the clips that the world keeps.
+    """
     check_exportable(world)
+    (height, width), clips = world.config.frame_shapes[0], world.starts
+    fps = world.fps or default_fps(footage.facts.game if footage else "")
+    if footage:
+        chosen = [held_out_clip(world, footage, fps, seed) for seed in range(_REAL_STARTS)]
+        clips = resize_frames(footage[np.array(chosen)], height, width)
     packed, policy = bytearray(), agent and read_agent(agent, world.actions)
 
     def pack(array: np.ndarray) -> dict[str, Any]:
@@ -38,12 +51,10 @@ def world_files(world: World, name: str, agent: Path | None = None) -> Files:
     trained_on = (source.game for source in world.config.trained_on)
     game = next((name for name in trained_on if name in OUR_GAMES and can_probe(world, name)), "")
     starts, idle = [], [0] * (world.context_length - 1)
-    for number in range(_REAL_STARTS if game else len(world.starts)):
+    for number in range(_REAL_STARTS if game else len(clips)):
         real = OUR_GAMES[game](number) if game else None
         clip = (
-            np.stack([real.reset(), *(real.step(0).frame for _ in idle)])
-            if real
-            else world.starts[number]
+            np.stack([real.reset(), *(real.step(0).frame for _ in idle)]) if real else clips[number]
         )
         state = world.start(clip, past_actions=idle if real else None).state
         parts = zip(state_names(state), state, strict=True)
@@ -53,12 +64,12 @@ def world_files(world: World, name: str, agent: Path | None = None) -> Files:
         )
     if not starts:
         raise WorldletError(f"{name} keeps no real frames to start from.")
-    files, (height, width) = {"step.onnx": export_onnx(world)}, world.config.frame_shapes[0]
+    files = {"step.onnx": export_onnx(world)}
     facts = {
         "name": name,
         "height": height,
         "width": width,
-        "fps": min(FASTEST, max(SLOWEST, world.fps or DEFAULT_FPS)),
+        "fps": min(FASTEST, max(SLOWEST, fps)),
         "keys": list(world.keys.items()),
         "temperature": world.config.temperature,
         "general": world.config.general,

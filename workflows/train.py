@@ -153,41 +153,48 @@ class _Ending(NamedTuple):
     ) -> dict[str, Any]:
         """The run's summary. The world takes the place of a `start` only if it is no worse."""
         state, scores = self.folder.state, self._scores(world, world)
+        facts = self._facts(progress, stopped)
+        if start:
+            start.networks.to(world.device)
+            start.name, before = world.name, self._scores(start, world)
+            faults = ", ".join(itertools.chain(*map(worse_in, scores, before)))
+            facts |= {"before": before, "improved": not faults}
+            if faults and "round" in state:
+                earlier = state.get("earlier_summary", {"actions": start.actions})
+                return dict(earlier, scores=before, notes=[_NOT_KEPT])
+            if faults and scores[0]["actions"] == "recorded" != before[0]["actions"]:
+                facts["notes"] = [_KEPT_FOR_KEYS.format(faults)]
+            elif faults:
+                world, scores = start, before
+                facts["training"] = f"{_THE_START} {facts['training']}"
+                facts["notes"] = [_START_KEPT.format(faults)]
+                world.networks.cpu()
+                if world.config.general:  # to start in this game
+                    keep_starts(world, data)
+        card = model_card(
+            world, scores, command=command, training=facts["training"], pictures=PICTURES
+        )
+        texts = {CARD: card, SCORES: json.dumps(scores, indent=1) + "\n"}
+        files = {name: text.encode(errors="replace") for name, text in texts.items()}
+        write_files(self.folder.path, stored_files(world) | files | self._draw(world, progress))
+        return facts | {"actions": world.actions, "scores": scores}
+
+    def _facts(self, progress: dict[str, Progress], stopped: bool) -> dict[str, Any]:
+        """How long it trained, and on what."""
         seconds = sum(stage.seconds for stage in progress.values())
         steps = {name: stage.step for name, stage in progress.items() if stage.step}
         hardware = describe_device(self.ranks.device)
         hardware += f", in each of {self.ranks.size} processes" * (self.ranks.size > 1)
         spent = f"{seconds / 60:.1f} minutes" if seconds > 90 else f"{seconds:.0f} seconds"
         training = f"{'It was stopped after ' * stopped}{spent} of training on {hardware}."
-        training += f" {step_counts(steps)}{_EXTENDED * ('round' in state)}"
-        compared: dict[str, Any] = {"notes": []}
-        if start:
-            start.networks.to(world.device)
-            start.name, before = world.name, self._scores(start, world)
-            faults = ", ".join(itertools.chain(*map(worse_in, scores, before)))
-            compared |= {"before": before, "improved": not faults}
-            if faults and "round" in state:
-                earlier = state.get("earlier_summary", {"actions": start.actions})
-                return dict(earlier, scores=before, notes=[_NOT_KEPT])
-            if faults and scores[0]["actions"] == "recorded" != before[0]["actions"]:
-                compared["notes"] = [_KEPT_FOR_KEYS.format(faults)]
-            elif faults:
-                world, scores, training = start, before, f"{_THE_START} {training}"
-                compared["notes"] = [_START_KEPT.format(faults)]
-                world.networks.cpu()
-                if world.config.general:  # to start in this game
-                    keep_starts(world, data)
-        card = model_card(world, scores, command=command, training=training, pictures=PICTURES)
-        texts = {CARD: card, SCORES: json.dumps(scores, indent=1) + "\n"}
-        files = {name: text.encode(errors="replace") for name, text in texts.items()}
-        write_files(self.folder.path, stored_files(world) | files | self._draw(world, progress))
-        return compared | {
-            "actions": world.actions,
+        training += f" {step_counts(steps)}{_EXTENDED * ('round' in self.folder.state)}"
+        waiting = sum(stage.waiting for stage in progress.values()) / max(seconds, 1e-9)
+        return {
             "steps": steps,
             "hardware": hardware,
             "training": training,
-            "waiting_for_data": sum(s.waiting for s in progress.values()) / max(seconds, 1e-9),
-            "scores": scores,
+            "waiting_for_data": waiting,
+            "notes": [],
         }
 
     def _scores(self, world: World, trained: World) -> list[Scores]:

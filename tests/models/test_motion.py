@@ -7,6 +7,7 @@ from models.motion import measure_motion
 from models.readers.format1.canvas import DRAW, KEEP, MOVE, Canvas, shift, uncovered
 from models.readers.format1.steering import Steering
 from models.tokenizer import FSQ
+from models.warping import warp
 from tests.rigs.footage import episode
 from utils.frames import psnr, resize_frame
 from utils.pixels import to_bytes, to_floats
@@ -99,3 +100,12 @@ def test_tokens_and_digits_are_the_same_thing(fsq):
         and 0 <= tokens.min() <= tokens.max() < fsq.vocabulary
     )
     assert np.array_equal(fsq.unpack(tokens), digits)
+
+
+def test_a_warp_is_exact_at_whole_pixels_and_keeps_its_detail_between_them():
+    waves = (torch.arange(64) * 2 * torch.pi / 8).sin().expand(1, 3, 8, 64)
+    flow, moved = torch.tensor([0.5, 0]).view(1, 2, 1, 1).expand(1, 2, 8, 64), waves
+    assert torch.allclose(warp(waves, 6 * flow)[..., :-3], waves[..., 3:], atol=1e-5)
+    for _ in range(16):  # bilinear sampling would leave 28% of the waves
+        moved = warp(moved, flow)
+    assert torch.allclose(moved[..., 16:40], waves[..., 24:48], atol=0.15)

@@ -11,6 +11,7 @@ from models.actions import general_codes
 from models.marker import Marker, hues
 from tests.rigs.worlds import random_world
 from training.data import TrainingSet, find_actions
+from training.earlier import fitted_codes
 from training.init import first_world
 from training.settings import Settings
 
@@ -66,7 +67,7 @@ def test_breakouts_paddle_is_found_though_it_rests_most_of_the_time(cli, tmp_pat
 
 def test_a_plain_arrow_gets_a_games_own_speed_if_the_usual_one_is_not_its_own():
     right_by_7, left_by_2 = [-28, 0, 1], [9, 0, 1]
-    codes = general_codes(np.array([right_by_7, left_by_2] * 20))
+    codes = fitted_codes(np.array([right_by_7, left_by_2] * 20))
     rights = {name: code[0] for name, code in codes.items() if name.startswith("right")}
     assert rights == {"right-slower": 3.5, "right-slow": 5, "right": 7}
     assert all(codes[name] == code for name, code in general_codes().items() if "left" in name)

@@ -254,7 +254,8 @@ def test_a_crop_shows_what_changed_and_knows_where_it_lies(monkeypatch):
     world, count, seen = random_world((64, 48)), 12, []
     frames, zeros = torch.zeros(count, 64, 48, 3, dtype=torch.uint8), torch.zeros(count).long()
     frames[1::2, 56:60, 4:8] = 255
-    steps = Transitions(frames, zeros, zeros, zeros > 0, (torch.arange(count) > 3).float(), zeros)
+    weights, pairs = (torch.arange(count) > 3).float(), torch.zeros(count, 2).long()
+    steps = Transitions(frames, zeros, zeros, zeros > 0, weights, pairs, pairs)
     world.networks.dynamics.register_forward_pre_hook(lambda _, given: seen.extend(given))
     stage = dynamics_stage(world, [steps], 8)
     stage.loss(stage.draw(np.random.default_rng(0), 0))
@@ -262,3 +263,19 @@ def test_a_crop_shows_what_changed_and_knows_where_it_lies(monkeypatch):
     shown = (truth.frame_N3HW != state.frames_NT3HW[:, -1])[:, 0, 24:28, 4:8].flatten(1).all(dim=1)
     assert truth.frame_N3HW.shape == (24, 3, 32, 32) and shown.sum() >= 22
     assert (places[shown, -1, 0] == torch.tensor([1, -1])).all()
+
+
+def test_a_camera_that_jumps_by_a_tile_is_learned(tmp_path, narrow):
+    """The picture is noise, so the photometric loss alone has no slope to follow."""
+    rng = np.random.default_rng(0)
+    keys, strip = rng.integers(2, size=300), rng.integers(256, size=(32, 2200, 3), dtype=np.uint8)
+    frames = np.stack([strip[:, x : x + 32] for x in np.r_[0, 7 * keys[:-1].cumsum()]])
+    footage = write_footage(
+        tmp_path / "a.h5", frames, fps=15, actions=keys, action_names=["none", "right"]
+    )
+    data = gather([footage], Settings(steps=3), None)
+    world = first_world(data, Settings(), None, "")
+    groups = join([load(world, data, *piece) for piece in data.pieces()], data, CPU.device)
+    fit(dynamics_stage(world, groups, 2), Budget(250), CPU, tmp_path / "checkpoint")
+    (dream := world.start(frames[-4:], past_actions=keys[-4:-1])).step("right", temperature=0)
+    assert np.median(dream.flow(), axis=(0, 1)) == pytest.approx([-7, 0], abs=0.5)

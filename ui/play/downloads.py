@@ -15,7 +15,8 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from datasets.catalog import find_game
+from datasets.footage import Footage
+from datasets.opening import open_for_scoring
 from models.storage import CONFIG, WEIGHTS
 from models.world import World
 from ui import kept, worlds
@@ -62,28 +63,30 @@ class _Revalidated(StaticFiles):
 
 async def _find(request: Request) -> Response:
     choice = (await posted(request)).get("choice")
-    is_game = isinstance(choice, str) and choice in worlds.offered_games()
-    name = worlds.default_world(find_game(choice)) if is_game else choice
-    world = await run_in_threadpool(worlds.find_world, name)
-    world.require("be played")
-    # A game that has no world of its own starts from its footage, which the server has.
-    local = runs_in_browser(world) and not (is_game and world.config.general)
-    local = local and await run_in_threadpool(_exports_well, world)
-    private = kept.private_folder(world.name)
+    world, footage = await run_in_threadpool(_chosen, choice)
+    local = runs_in_browser(world) and await run_in_threadpool(_exports_well, world, footage)
+    private, name = kept.private_folder(world.name), choice if footage else world.name
     return JSONResponse(
         {
-            "files": f"play/worlds/{world.name}/{_version(world)}/" if local else None,
+            "files": f"play/worlds/{name}/{_version(world, footage)}/" if local else None,
             "format": world.format_version,
             "seconds_left": private and seconds_left(private),
         }
     )
 
 
+def _chosen(choice: object) -> tuple[World, Footage | None]:
+    """A game that has no world of its own is dreamed by a general one, from its footage."""
+    world, game = worlds.to_play(choice)
+    world.require("be played")
+    return world, open_for_scoring(game) if game and world.config.general else None
+
+
 async def _file(request: Request) -> Response:
     name, version, file = request.path_params.values()
-    world = await run_in_threadpool(worlds.find_world, name)
-    files = await run_in_threadpool(_exported, world)
-    if version != _version(world) or file not in files:
+    chosen = await run_in_threadpool(_chosen, name)
+    files = await run_in_threadpool(_exported, *chosen)
+    if version != _version(*chosen) or file not in files:
         raise WorldletError(f"That world has no file {quoted(file)}, or has changed.")
     headers = {"Cache-Control": "private, max-age=31536000, immutable"}
     if "gzip" not in request.headers.get("Accept-Encoding", ""):
@@ -104,19 +107,20 @@ async def _site(request: Request) -> Response:
     return Response(await run_in_threadpool(zipped), headers=headers, media_type="application/zip")
 
 
-def _exports_well(world: World) -> bool:
+def _exports_well(world: World, footage: Footage | None) -> bool:
     """torch has deprecated the exporter. Should it go, the server still plays every world."""
     try:
-        return bool(_exported(world))
+        return bool(_exported(world, footage))
     except Exception:
         traceback.print_exc()
         return False
 
 
-def _version(world: World) -> str:
+def _version(world: World, footage: Footage | None = None) -> str:
     assert world.place
     files = [world.place / name for name in (CONFIG, WEIGHTS)]
-    return digest(*map(stamp, files if world.place.is_dir() else [world.place]), _CODE)
+    stamps = map(stamp, files if world.place.is_dir() else [world.place])
+    return digest(*stamps, footage and (footage.name, footage.facts.fingerprint), _CODE)
 
 
 @cachetools.cached(
@@ -124,8 +128,9 @@ def _version(world: World) -> str:
     _version,
     condition=threading.Condition(),
 )
-def _exported(world: World) -> Files:
+def _exported(world: World, footage: Footage | None = None) -> Files:
     """Gzipped, and made here from the weights: a graph that a visitor sent is never served."""
     # A private name is a key to the world, and a site is for others.
-    files = world_files(world, "dream" if kept.is_private(world.name) else world.name)
-    return {name: gzip.compress(data, 6) for name, data in files.items()}
+    name = "dream" if kept.is_private(world.name) else world.name
+    files = world_files(world, name, footage=footage)
+    return {path: gzip.compress(data, 6) for path, data in files.items()}

@@ -23,7 +23,6 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from datasets.catalog import find_game
 from datasets.opening import open_for_scoring
 from ui import worlds
 from ui.play.seats import NoSeat, Seats, Table
@@ -117,12 +116,8 @@ class Stream:
 
 
 def _new_play(choice: object, seed: object) -> Play:
-    """`choice` is a game, to play in its own world, or a world, to play from the clips it keeps."""
-    if isinstance(choice, str) and choice in worlds.offered_games():
-        game = find_game(choice)
-        world = worlds.find_world(worlds.default_world(game))
-        return Play(world, open_for_scoring(game), seed=check_seed(seed))
-    return Play(worlds.find_world(choice), seed=check_seed(seed))
+    world, game = worlds.to_play(choice)
+    return Play(world, open_for_scoring(game) if game else None, seed=check_seed(seed))
 
 
 async def _wait(table: Table, soonest: float, beat: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from datasets.footage import Footage
 from datasets.simulators import OUR_GAMES
-from evaluation.heldout import recorded_actions, scoring_part, step_stride
+from evaluation.heldout import held_out_clip, recorded_actions
 from models.actions import action_for
 from models.autopilot import Autopilot, autopilot_games
 from models.config import check_temperature
@@ -35,14 +35,14 @@ class Play:
         self.world, self.keys, self.game = world, world.keys, footage.facts.game if footage else ""
         self.fps = float(np.clip(world.fps or default_fps(self.game), SLOWEST, FASTEST))
         self._environments: list[Environment] = []
-        rng, past = np.random.default_rng(seed), None
+        past = None
         real = OUR_GAMES[self.game](seed) if self.game in OUR_GAMES else None
         if real and tuple(world.actions) == real.actions:
             past = np.zeros(world.context_length - 1, np.int64)
             context = world.fit(np.stack([real.reset(), *(real.step(0).frame for _ in past)]))
             self._environments = [real]
         elif footage:
-            indices = _held_out_clip(world, footage, rng)
+            indices = held_out_clip(world, footage, default_fps(self.game), seed)
             context, past = (
                 world.fit(footage[indices]),
                 recorded_actions(world, footage, indices),
@@ -128,15 +128,3 @@ class Play:
         with video_writer(path, self.fps) as add:
             for picture in pictures:
                 add(enlarge(picture, zoom_for(self._frames[0], 384)))
-
-
-def _held_out_clip(world: World, footage: Footage, rng: np.random.Generator) -> np.ndarray:
-    offsets = np.arange(world.context_length) * step_stride(
-        world, footage, default_fps(footage.facts.game)
-    )
-    starts = footage.clip_starts(scoring_part(world, footage), offsets[-1] + 1, moving=True)
-    if not len(starts):
-        raise WorldletError(
-            f"{footage.name} has no {offsets[-1] + 1} frames in a row to start from."
-        )
-    return rng.choice(starts) + offsets

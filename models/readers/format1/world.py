@@ -18,7 +18,7 @@ from models.readers.format1.memory import CONTEXT, Memory
 from models.readers.format1.scenery import Pages
 from models.readers.format1.steering import Steering
 from models.readers.format2.dynamics import ADDED
-from models.readers.format2.search import encode_carefully
+from models.search import encode_carefully
 from models.tokenizer import Tokenizer
 from models.world import Dream, World
 from utils.pixels import to_floats

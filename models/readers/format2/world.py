@@ -22,7 +22,7 @@ from models.readers.format2.dynamics import (
     step,
 )
 from models.readers.format2.painter import FIRST_PASSES, normals_needed
-from models.readers.format2.search import encode_by_search, encode_carefully
+from models.search import encode_by_search, encode_carefully
 from models.tokenizer import PATCH, Tokenizer
 from models.world import Dream, World
 from utils.devices import autocast

@@ -1,4 +1,8 @@
-"""How worlds of formats 1 and 2 improve on their encoder's tokens in `World.encode`."""
+"""How `World.encode` improves on the encoder's tokens, by asking the decoder.
+
+The encoder sees one patch, and rounds each digit alone. A search gains 1 to 2 dB over that. The
+step does without: it has the pixels too.
+"""
 
 from typing import Any, cast
 
