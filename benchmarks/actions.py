@@ -37,7 +37,7 @@ def scores(game: str | Path) -> tuple[float, float]:
 
 
 def measure(options: Options) -> Iterator[Row]:
-    found = {game: scores(game) for game in BUILT_IN}
+    found = {game: scores(game) for game in BUILT_IN if game not in ROAMING}
     for game in ROAMING:
         record(f"procgen-{game}", cache := options.out / f"{game}-keys.h5", seed=UNSEEN_SEED)
         found[game] = scores(cache)

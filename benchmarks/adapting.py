@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks.report import Options, Row
 from datasets import Footage, open_footage
+from evaluation.evaluate import AFTER_TRAINING, evaluate
 from models import World
 from models.storage import GENERAL_START
 from workflows.adapt import Adaptation
@@ -15,6 +16,7 @@ from workflows.record import record
 
 SECONDS, FPS = 60, 15
 LENGTHS = (20, 300)  # seconds of footage
+FIGURES = {"reconstruction": "psnr", "step 4": "step_psnr", "what moves": "moving_gain"}
 SEEDS = (0, 1, 2)  # a held-out tenth has only a few levels, and they differ in how hard they are
 
 
@@ -36,7 +38,7 @@ def rows(start: World, options: Options) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             summary = adapt(footage, start, Path(folder) / "world", SECONDS)
         kept = "" if summary["improved"] else f". {summary['notes'][-1]}"
-        for figure, key in (("reconstruction", "psnr"), ("step 4", "step_psnr")):
+        for figure, key in FIGURES.items():
             before, after = summary["before"][key], summary["after"][key]
             yield Row(
                 f"{length} s of jumper, seed {seed}: {figure}",
@@ -45,5 +47,17 @@ def rows(start: World, options: Options) -> Iterator[Row]:
             )
 
 
+def late_rows(start: World, options: Options) -> Iterator[Row]:
+    footage = recording("jumper", options)
+    with tempfile.TemporaryDirectory() as folder:
+        job = Adaptation(footage, start, Path(folder), seconds=5 * SECONDS)
+        job.run_apart()
+        late = evaluate(World.from_pretrained(job.out), footage, AFTER_TRAINING)["late"]
+    for name in ("motion", "detail"):
+        yield Row(f"after five minutes: {name}", f"{late[name]['ratio']:.2f}", "1 the real game")
+
+
 def measure(options: Options) -> Iterator[Row]:
-    yield from rows(World.from_pretrained(GENERAL_START), options)
+    start = World.from_pretrained(GENERAL_START)
+    yield from rows(start, options)
+    yield from late_rows(start, options)

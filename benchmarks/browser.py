@@ -1,4 +1,4 @@
-"""Format-2 worlds in Chromium, on one WebAssembly thread: speed, delay, downloads and memory."""
+"""Worlds in Chromium, on one WebAssembly thread: speed, delay, downloads and memory."""
 
 import contextlib
 import itertools
@@ -101,7 +101,7 @@ def downloads(browser: Any, url: str, name: str) -> Row:
 
 
 def measure(options: Options) -> Iterator[Row]:
-    names = [name for name, at in shipped_worlds().items() if read_config(at).format_version == 2]
+    names = [name for name, at in shipped_worlds().items() if read_config(at).format_version > 1]
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         with running_app(Path(folder)) as app:
             for name in names:

@@ -15,13 +15,14 @@ from tests.rigs.app import running_app
 from tests.rigs.browser import chromium, open_play
 from ui.inside import COLOURS
 from ui.play.session import Play
-from utils.figures import labelled, save_png, stack
+from utils.figures import flow_colours, labelled, save_png, stack
 from utils.files import ASSETS
 from utils.frames import enlarge
 from utils.video import video_writer
 from workflows.reconstruct import reconstruct
 
 DOCS = ASSETS.parent / "docs" / "pictures"
+FISH = slice(9100, 9104)
 
 
 def row(pictures: dict[str, np.ndarray], zoom: int = 3) -> np.ndarray:
@@ -46,11 +47,19 @@ def actions() -> np.ndarray:
 
 
 def dynamics() -> np.ndarray:
-    world = World.from_pretrained("coinrun")
-    dream = world.start(world.starts[0])
-    last = [dream.step("right-jump") for _ in range(2)][-1]
-    frame = dream.step("right-jump")
-    return row({"last frame": last, "sources": COLOURS[dream.sources()], "next frame": frame})
+    world = World.from_pretrained("bigfish")
+    dream = world.start(open_footage("bigfish")[FISH])
+    last = [dream.step("right") for _ in range(3)][-1]
+    frame, flow = dream.step("right"), dream.flow()
+    assert flow is not None
+    inside = {"flow": flow_colours(flow), "sources": COLOURS[dream.sources()]}
+    return row({"last frame": last, **inside, "next frame": frame})
+
+
+def chance() -> np.ndarray:
+    world, start = World.from_pretrained("bigfish"), open_footage("bigfish")[FISH]
+    ends = {f"seed {n}": world.rollout(start, ["none"] * 48, seed=n)[-1] for n in range(5)}
+    return row({"start": start[-1]} | ends, 2)
 
 
 def search() -> np.ndarray:
@@ -109,7 +118,7 @@ def page(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for draw in (tokenizer, actions, dynamics, search, autopilot):
+    for draw in (tokenizer, actions, dynamics, chance, search, autopilot):
         save_png(DOCS / f"{draw.__name__}.png", draw())
     animation(ASSETS / "pictures" / "play.gif")
     page(DOCS / "page.png")

@@ -44,14 +44,19 @@ def dino_embed(frames: np.ndarray) -> np.ndarray:
 
 
 def long_figures(world: World, game: str) -> dict[str, str]:
+    """No shipped world has trained on any of the shipped footage. Dreams start in its first half,
+    and are compared with its second.
+    """
     footage = open_footage(game)
-    long = LongDreams(*held_out_play(world, footage, DREAMS, LONG_DREAM)[1:])
-    real = footage[np.array(footage.held_out)]
-    stills = real[np.linspace(0, len(real) - 1, REAL_FRAMES).astype(int)]
-    still = is_still(real[:-1], real[1:]).mean()
+    half = len(footage) // 2
+    long = LongDreams(*held_out_play(world, footage, DREAMS, LONG_DREAM, range(half))[1:])
+    chosen = np.linspace(half, len(footage) - 2, REAL_FRAMES).astype(int)
+    stills = footage[chosen]
+    still = is_still(stills, footage[chosen + 1]).mean()
     return {
         "Fréchet, own embedding": f"{frechet_distance(long.sample, stills):.3f}",
         "Fréchet, DINOv2": f"{frechet_distance(long.sample, stills, dino_embed):.3f}",
+        "edge ratio": f"{(long.edge_ratio(stills) or {})['ratio']:.2f}",
         f"stillness, really {still:.2f}": f"{long.stillness:.2f}",
     }
 

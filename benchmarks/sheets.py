@@ -15,10 +15,10 @@ DREAMS, HELD_STEPS = 4, 10
 
 
 def held_out_play(
-    world: World, footage: Footage, count: int, steps: int
+    world: World, footage: Footage, count: int, steps: int, part: range | None = None
 ) -> tuple[np.ndarray, Begin, np.ndarray]:
     """Evenly spread contexts, what begins their dreams, and the keys played from there."""
-    part, stride = scoring_part(world, footage), step_stride(world, footage)
+    part, stride = part or scoring_part(world, footage), step_stride(world, footage)
     starts = footage.clip_starts(part, world.context_length * stride, moving=True)
     starts = starts[np.linspace(0, len(starts) - 1, count + 2).astype(int)[1:-1]]
     real = np.arange(part.start, part.stop, stride)

@@ -47,6 +47,8 @@ BUILT_IN = {
         _built_in("crafter", "Crafter", fps=10),
         _built_in("freedoom", "Freedoom"),
         _built_in("bricks", "Bricks"),
+        _built_in("bigfish", "BigFish"),
+        _built_in("miner", "Miner"),
     ]
 }
 TINYWORLDS = {

@@ -46,7 +46,7 @@ tokenizer_of_earlier_run, world_of_earlier_run = runs.tokenizer_config, runs.wor
 
 SHIPPED = ASSETS / "worlds"
 GENERAL_WORLD = "base"
-GENERAL_START = "base-2"  # it has the better tokenizer
+GENERAL_START = "base-2"  # it has the better tokenizer, and a dynamics to train on from
 TINYWORLDS_SONIC = "tinyworlds-sonic"
 TINYWORLDS_MODELS = "AlmondGod/tinyworlds-models"
 SONIC_FILES = (

@@ -94,8 +94,8 @@ def _as_it_was(
             new.config.dynamics, rewards=rewards, ends=ends and not settings.general
         ),
     )
-    # In two minutes or less, a scrolling game kept the actions of a general start of format 2.
-    general = start and start.format_version == 2 and start.config.general and not settings.general
+    # In two minutes or less, a scrolling game kept the actions of `base-2`.
+    general = start and start.format_version != 1 and start.config.general and not settings.general
     if general and data.codes and (settings.minutes or np.inf) <= 2:
         motions = list(map(measure_motion, shots := sample_shots(data, settings.steps_to_study)))
         if camera_moves(shots, motions):

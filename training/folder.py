@@ -18,6 +18,8 @@ from utils.outputs import RUN, check_resumable, read_run
 
 _BUDGETS = ("minutes", "steps")
 _EXTENSIBLE = (*_BUDGETS, "start", "model", "stage", "lr", "batch")  # may change by round
+# The checksums of shipped worlds that a stopped run may have started from, and that are now others.
+_REPLACED = (907102368,)
 _SHARP = 35  # dB; such a tokenizer is left alone, as new tokens would cost the dynamics its work
 
 
@@ -76,7 +78,8 @@ class RunFolder:
             "start": start_weights,
             "processes": self._ranks.size,
         }
-        free = ("start",) * ("round" in self.state)
+        replaced = self.state.get("asked", {}).get("start") in _REPLACED
+        free = ("start",) * ("round" in self.state or replaced)
         self._check(
             self.state.get("asked", {}), asked, free + _BUDGETS * self.is_of_earlier_release
         )

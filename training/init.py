@@ -19,6 +19,7 @@ from utils.frames import resize_frames
 STARTS = 6
 _OFTEN = 100  # episodes that ended, for a world to have learned how one begins
 _GENERAL_SHAPES = ((64, 64), (128, 128))
+_GENERAL_TEMPERATURE = 0.5  # it cannot know what chance brings in a game that it never saw
 
 
 def first_world(data: TrainingSet, settings: Settings, start: World | None, name: str) -> World:
@@ -28,6 +29,7 @@ def first_world(data: TrainingSet, settings: Settings, start: World | None, name
     traces = dict(map(_traced, footages)) | dict(start.traces() if start else ())
     alike = start if start and start.format_version == WorldConfig.format_version else None
     rewards, ends = ((0.0,), False) if settings.general else data.possible_outcomes()
+    temperature = (alike.config if alike and not alike.config.general else WorldConfig).temperature
     config = WorldConfig(
         actions=tuple(dict.fromkeys(name for names in (*keys, data.codes) for name in names)),
         codes=None if keys else tuple(data.codes.values()),
@@ -39,7 +41,7 @@ def first_world(data: TrainingSet, settings: Settings, start: World | None, name
             if settings.general
             else tuple(dict.fromkeys(map(frame_shape, footages)))
         ),
-        temperature=alike.config.temperature if alike else WorldConfig.temperature,
+        temperature=_GENERAL_TEMPERATURE if settings.general else temperature,
         tokenizer=start.config.tokenizer if start else size.tokenizer,
         dynamics=dataclasses.replace(
             alike.config.dynamics if alike and not settings.model else size.dynamics,
@@ -100,7 +102,7 @@ def inherit(world: World, start: World) -> None:
     if new.key_reader and old.key_reader and world.actions == start.actions:
         new.key_reader.load_state_dict(old.key_reader.state_dict())
     if start.format_version != world.format_version or world.config.general:
-        return
+        return  # `retrain base` takes only the tokenizer of the one before
     ours, theirs = world.config.dynamics, start.config.dynamics
     if dataclasses.replace(theirs, rewards=ours.rewards, ends=ours.ends) != ours:
         warnings.warn(

@@ -26,6 +26,7 @@ from utils.progress import Report
 _SCORING_SHARE, _SCORING_SECONDS = 0.3, 25
 # The most that each part may take of the time. The dynamics gets all that is left.
 _SHARES = {"tokenizer": 0.25, "loading": 0.08, "actions": 0.05}
+_TOKENIZER_SECONDS = 28  # it gains fastest in these, so a short run gives it up to twice its share
 _CPU_DATA_BYTES = 2**31
 _MEASURED = 30_000  # frames whose motion is measured, to lead the flow
 _SLOW_TO_OPEN = "Starting took over half of the time asked. Training gets half, and ends late."
@@ -148,7 +149,10 @@ class Run:
         starts = self._folder.state.get("starts", {})
         if part not in starts:
             self._folder.note(starts=starts | {part: time.monotonic() - self._began})
-        deadline = self._folder.state["starts"][part] + _SHARES[part] * self._seconds
+        seconds = _SHARES[part] * self._seconds
+        if part == "tokenizer":
+            seconds = max(seconds, min(2 * seconds, _TOKENIZER_SECONDS))
+        deadline = self._folder.state["starts"][part] + seconds
         return min(left, self._began + deadline - time.monotonic())
 
     def _batch_size(self, stage: str) -> int:

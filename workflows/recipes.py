@@ -99,11 +99,11 @@ def retrain(
         footages = [open_footage(path) for path in _recorded(EMBEDDING_FOOTAGE, footage, report)]
         ratios = tuple(each.ratio for each in EMBEDDING_FOOTAGE)
         return train_embedding(footages, ratios, EMBEDDING_STEPS, out / name / WEIGHTS, report)
-    if name not in RECIPES:
+    if (game := name.removesuffix("-2")) not in RECIPES:
         known = ", ".join([*RECIPES, "embedding", *AUTOPILOT_STEPS])
         raise WorldletError(f"There is no recipe for {quoted(name)}, only for {known}.")
-    recordings, minutes, model = RECIPES[name]
-    general, ratios = name == GENERAL_WORLD, tuple(each.ratio for each in recordings)
+    recordings, minutes, model = RECIPES[game]
+    general, ratios = game == GENERAL_WORLD, tuple(each.ratio for each in recordings)
     settings = Settings(minutes, ratios=ratios, general=general, scored=False, model=model)
     if general:  # to draw any game takes a wider tokenizer, and an hour more. It keeps its own
         settings = dataclasses.replace(
@@ -117,7 +117,7 @@ def retrain(
         command=f"python cli.py retrain {name} --out runs",
         score_on=_recorded([UNSEEN_GAME], footage, report)[0]
         if general
-        else BUILT_IN_PREFIX + name,
+        else BUILT_IN_PREFIX + game,
         effort=IN_FULL,
         say=say,
         report=report,

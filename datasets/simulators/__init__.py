@@ -89,6 +89,7 @@ SIMULATORS = (
         for game in _PROCGEN
     }
 )
+SIMULATORS |= {game: SIMULATORS[f"procgen-{game}"] for game in ("bigfish", "miner")}
 SIMULATORS["jumper"] = Simulator(
     functools.partial(Procgen, "jumper", backgrounds=True, size=64), 300, (1, 2, 2, 1, 0, 3, 3)
 )

@@ -10,6 +10,7 @@ from utils.files import ASSETS
 from utils.frames import psnr
 
 PACKAGES = {"coinrun": "procgen", "crafter": "crafter", "freedoom": "vizdoom"}
+PACKAGES |= dict.fromkeys(("bigfish", "miner"), "procgen")
 
 
 @pytest.mark.parametrize("game", BUILT_IN)
@@ -20,7 +21,7 @@ def test_each_game_ships_ten_thousand_frames_with_keys_and_a_notice(game):
     assert any(game in notice.read_text("utf-8") for notice in (ASSETS / "licences").iterdir())
 
 
-@pytest.mark.parametrize("game", ["paddles", "bricks", "racer", "freedoom"])
+@pytest.mark.parametrize("game", ["paddles", "bricks", "racer", "freedoom", "bigfish", "miner"])
 def test_the_shipped_footage_is_what_seed_0_records(cli, game, tmp_path, monkeypatch):
     if game in PACKAGES:
         pytest.importorskip(PACKAGES[game])
@@ -30,6 +31,9 @@ def test_the_shipped_footage_is_what_seed_0_records(cli, game, tmp_path, monkeyp
     fresh, shipped = open_footage("a.h5"), open_footage(game)
     assert np.array_equal(fresh.actions, shipped.actions[: count - 1])
     assert fresh.cuts == [cut for cut in shipped.cuts if cut < count] != []
+    if game in ("bigfish", "miner"):
+        assert shipped.rewards.any() and np.array_equal(fresh.rewards, shipped.rewards[: count - 1])
+        assert np.array_equal(fresh.ends, shipped.ends[: count - 1])
     assert psnr(fresh[:], shipped[:count]) > 43
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 

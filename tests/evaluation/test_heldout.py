@@ -7,7 +7,7 @@ from datasets import import_footage, open_footage
 from evaluation.heldout import is_held_out, trained_on
 from models import World
 from tests.rigs.footage import write_video
-from tests.rigs.worlds import RELEASED
+from tests.rigs.worlds import RELEASED, released_folder
 from training.data import gather
 from training.init import first_world
 from training.settings import Settings
@@ -83,7 +83,7 @@ def test_enlarging_a_cache_is_noted(tmp_path):
 
 
 def test_a_general_world_claims_no_rewards():
-    world = World.from_pretrained("base-2")
+    world = World.from_pretrained(released_folder("base-2", 2))
     world.networks.dynamics.outcome[-1].bias.data[2] = 100
     (dream := world.start(world.starts[0])).step(0)
     assert world.config.dynamics.rewards[1] and not world.rewards and dream.reward == 0

@@ -249,7 +249,7 @@ def test_a_dream_does_what_the_step_does_and_also_gives_the_mean_reward():
     world = random_world()
     head = world.networks.dynamics.outcome.head
     head.weight.data.zero_()
-    head.bias.data[:] = torch.tensor([0, 0.7, -100])  # the end, the reward 1, and never -0.5
+    head.bias.data[:] = torch.tensor([0, 1.2, -100])  # the end, the reward 1, and never -0.5
     dream, dynamics = world.start(world.starts[:2], seed=3), world.networks.dynamics
     noise = dynamics.noise(np.random.default_rng(3), dream.state, 1)
     with torch.inference_mode():

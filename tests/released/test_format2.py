@@ -11,6 +11,7 @@ from datasets import open_footage
 from models import World
 from models.autopilot import Autopilot
 from tests.rigs.worlds import RELEASED, released_folder
+from training.checkpoint import weights_checksum
 from utils.errors import WorldletError
 from utils.frames import psnr
 
@@ -116,3 +117,15 @@ def test_from_keeps_the_tokenizer_and_the_actions_and_says_so(cli, tmp_path, nar
     assert "only its tokenizer and its actions are kept" in said.err
     assert (new.format_version, new.actions) == (3, old.actions)
     assert np.array_equal(*(w.encode_digits(EXPECTED["finished/context"]) for w in (old, new)))
+
+
+def test_a_run_from_a_shipped_world_goes_on_though_that_was_replaced(cli, tmp_path):
+    folder = shutil.copytree(
+        HERE / "in-tokenizer", tmp_path / "run", ignore=lambda *_: ["checkpoints"]
+    )
+    state = json.loads((folder / "run.json").read_text())
+    words = "--from", "base-2", "--out", folder, "--steps", 40, "--batch", 2, "--resume"
+    for start, code in ((HERE / "camera", 2), (released_folder("base-2", 2), 0)):
+        state["asked"]["start"] = weights_checksum(World.from_pretrained(start).networks)
+        (folder / "run.json").write_text(json.dumps(state))
+        assert cli("train", HERE / "scored.h5", *words).code == code

@@ -16,12 +16,15 @@ from safetensors.torch import load_file
 
 from datasets import import_footage, open_footage
 from evaluation.evaluate import Effort, evaluate
+from evaluation.verdict import headline
 from models import World
 from models.tokenizer import Tokenizer
 from tests.rigs.app import ROOT, kill_tree
 from tests.rigs.footage import scrolling, write_tinyworlds, write_video
 from tests.rigs.loopback import free_port
 from training import loop, settings
+from workflows.record import record
+from workflows.train import train
 
 # The command line, saving at every step so that a kill can land in any stage, or in a save.
 EAGER = """
@@ -322,3 +325,15 @@ def test_a_run_goes_on_where_the_batches_are_of_another_size(cli, small, tmp_pat
         patch.setitem(settings.BATCHES, "dynamics", 3)
         assert cli(*words).code
     assert cli(*words, "--resume").code == 0
+
+
+def test_adapting_helps_on_a_game_that_the_start_never_saw(tmp_path):
+    record("gym:ALE/Riverraid-v5", footage := tmp_path / "a.h5", frames=1200)
+    asked = settings.Settings(
+        steps=settings.Steps(80, 0, 80), start="base-2", labels=False, batch=4
+    )
+    effort = Effort(16, 0, last_step=4)
+    ran = train([footage], tmp_path / "world", asked, effort=effort, never_worse=True)
+    before, after = (headline(ran[name][0]) for name in ("before", "scores"))
+    assert after["psnr"] > before["psnr"] + 2 and after["moving_gain"] > before["moving_gain"] + 1
+    assert World.from_pretrained(tmp_path / "world").config.temperature == 1

@@ -30,8 +30,17 @@ from utils.frames import psnr
 
 def test_games_and_worlds_are_listed_without_the_hub(client, hub):
     games = {game["name"]: game for game in client.predict(api_name="/games")}
-    assert list(games)[:6] == ["coinrun", "paddles", "racer", "crafter", "freedoom", "bricks"]
-    assert list(games)[6:] == ["pong", "sonic", "pole_position", "picodoom", "zelda"]
+    assert list(games)[:8] == [
+        "coinrun",
+        "paddles",
+        "racer",
+        "crafter",
+        "freedoom",
+        "bricks",
+        "bigfish",
+        "miner",
+    ]
+    assert list(games)[8:] == ["pong", "sonic", "pole_position", "picodoom", "zelda"]
     assert {"name", "title", "source", "fps", "actions", "world"} == games["zelda"].keys()
     assert (games["picodoom"]["fps"], games["picodoom"]["world"], games["coinrun"]["world"]) == (
         30,

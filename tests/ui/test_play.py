@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from datasets import open_footage
 from datasets.catalog import BUILT_IN
 from models import World
-from tests.rigs.app import eventually
+from tests.rigs.app import eventually, running_app
 from tests.rigs.browser import open_play, pick
 from tests.rigs.firefox import FIREFOX, firefox
 from tests.rigs.player import Player, Refused
@@ -229,6 +230,19 @@ def test_the_others_and_a_game_from_the_hub_step_on_the_server(app, visit, game)
         page.wait_for_function(f"pictures.length > {page.evaluate('pictures.length') + 4}")
         page.keyboard.up(f"Arrow{way}")
     page.wait_for_function("new Set(pictures).size > 1")
+
+
+def test_a_game_from_the_hub_starts_from_its_own_frames_in_the_browser(tmp_path, published, visit):
+    World.from_pretrained("base-2").save(tmp_path / "worlds" / "base")
+    (page := visit(None)).add_init_script(FAST_DEVICE + KEEP_PICTURES)
+    with running_app(tmp_path, WORLDLET_MODEL_REPO=tmp_path / "worlds") as app:
+        open_play(page, app.url, "pole_position")
+    expect(page.locator("#play-where")).to_contain_text("in your browser")
+    shown = np.reshape(page.evaluate(PIXELS), (64, 64, 4))[..., :3]
+    assert (open_footage(published["pole_position"])[-540:] == shown).all(axis=(1, 2, 3)).any()
+    page.click("#play-start")
+    page.keyboard.down("ArrowRight")
+    page.wait_for_function("new Set(pictures).size > 3")
 
 
 @pytest.mark.skipif(not (FIREFOX or os.environ.get("CI")), reason="needs Firefox")

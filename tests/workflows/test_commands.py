@@ -1,6 +1,5 @@
 """The workflows, through the command line."""
 
-import dataclasses
 import importlib.util
 import os
 import sys
@@ -12,6 +11,7 @@ from PIL import Image
 
 from datasets import import_footage, open_footage
 from datasets.footage import stride_for
+from evaluation.evaluate import Effort
 from models import World
 from utils.edges import edges
 from utils.frames import psnr, thumbnail
@@ -182,16 +182,23 @@ def test_recording_without_procgen_says_what_to_install(cli, tmp_path, monkeypat
 
 
 def test_retrain_records_and_trains_a_general_world(cli, tmp_path, monkeypatch):
-    tiny = Recipe(
-        [Recording("arcade", 70, 1)],
-        dataclasses.replace(RECIPES["base"].settings, minutes=None, steps=3),
-    )
+    tiny = Recipe([Recording("arcade", 70, 1)], minutes=0.01)
     monkeypatch.setitem(RECIPES, "base", tiny)
+    monkeypatch.setattr("workflows.recipes.IN_FULL", Effort(4, 0, last_step=4))
     needs_no_procgen = Recording("racer", 600, 1)
     monkeypatch.setattr("workflows.recipes.UNSEEN_GAME", needs_no_procgen)
     assert cli("retrain", "base", "--out", tmp_path).code == 0
-    made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base"))
-    for name in ("actions", "codes", "general", "fps", "frame_shapes"):
+    made, shipped = (World.from_pretrained(name).config for name in (tmp_path / "base", "base-2"))
+    for name in (
+        "actions",
+        "codes",
+        "general",
+        "fps",
+        "frame_shapes",
+        "temperature",
+        "tokenizer",
+        "dynamics",
+    ):
         assert getattr(made, name) == getattr(shipped, name)
     assert made.dynamics.rewards == (0,) and not made.dynamics.ends
 
