@@ -39,6 +39,11 @@ def test_each_python_snippet_runs(cli, code, tmp_path, monkeypatch):
         exec(code, {})
 
 
+@pytest.mark.parametrize("shown", ["step.onnx", "DreamVectorEnv", "FramePairs", "world.rollout"])
+def test_the_manual_keeps_its_released_examples(shown):
+    assert any(shown in snippet.values[0] for snippet in SNIPPETS)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_to_a_file(page):
     links = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text("utf-8"))
