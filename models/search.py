@@ -1,7 +1,7 @@
 """How `World.encode` improves on the encoder's tokens, by asking the decoder.
 
-The encoder sees one patch, and rounds each digit alone. A search gains 1 to 2 dB over that. The
-step does without: it has the pixels too.
+The encoder rounds each digit alone, and a search gains 1 to 2 dB over that. The step does without:
+it has the pixels too.
 """
 
 from typing import Any, cast

@@ -105,19 +105,18 @@ def retrain(
     recordings, minutes, model = RECIPES[game]
     general, ratios = game == GENERAL_WORLD, tuple(each.ratio for each in recordings)
     settings = Settings(minutes, ratios=ratios, general=general, scored=False, model=model)
-    if general:  # to draw any game takes a wider tokenizer, and an hour more. It keeps its own
-        settings = dataclasses.replace(
-            settings, start=BUILT_IN_PREFIX + GENERAL_START, stage="dynamics"
-        )
+    unseen: str | Path = BUILT_IN_PREFIX + game
+    if general:  # to draw any game takes a wider tokenizer, so it keeps the shipped one
+        start = BUILT_IN_PREFIX + GENERAL_START
+        settings = dataclasses.replace(settings, start=start, stage="dynamics")
+        (unseen,) = _recorded([UNSEEN_GAME], footage, report)
     return train(
         _recorded(recordings, footage, report),
         out / name,
         settings,
         resume=True,
         command=f"python cli.py retrain {name} --out runs",
-        score_on=_recorded([UNSEEN_GAME], footage, report)[0]
-        if general
-        else BUILT_IN_PREFIX + game,
+        score_on=unseen,
         effort=IN_FULL,
         say=say,
         report=report,
