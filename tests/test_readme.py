@@ -39,7 +39,7 @@ def test_the_commands_that_run_the_app_and_the_tests(lines, tmp_path):
     serves = next(n for n, line in enumerate(lines) if line.startswith(("make run", "python app")))
     shell = {"python": "sh", "command": ["-ec", "\n".join(lines[: serves + 1])]}
     with running_app(tmp_path, cwd=project, **shell, **settings) as app:
-        assert len(app.client().predict(api_name="/games")) == 11
+        assert len(app.client().predict(api_name="/games")) == 13
     rest = [line for line in lines[:serves] if "activate" in line] + lines[serves + 1 :]
     done = subprocess.run(
         ["sh", "-ec", "\n".join(rest)], cwd=project, env=os.environ | settings, capture_output=True
