@@ -100,15 +100,15 @@ def step_stride(world: World, footage: Footage, fps: float = DEFAULT_FPS) -> int
     return stride_for(footage.fps, world.fps or fps)
 
 
-def held_out_clip(world: World, footage: Footage, fps: float, seed: int) -> np.ndarray:
-    """The indices of a context to start a dream from, where something moves."""
+def held_out_clips(world: World, footage: Footage, fps: float, count: int, seed: int) -> np.ndarray:
+    """[count, T]: the indices of contexts to start dreams from, where something moves."""
     offsets = np.arange(world.context_length) * step_stride(world, footage, fps)
     starts = footage.clip_starts(scoring_part(world, footage), offsets[-1] + 1, moving=True)
     if not len(starts):
         raise WorldletError(
             f"{footage.name} has no {offsets[-1] + 1} frames in a row to start from."
         )
-    return np.random.default_rng(seed).choice(starts) + offsets
+    return np.random.default_rng(seed).choice(starts, count)[:, None] + offsets
 
 
 def key_table(world: World, footage: Footage) -> np.ndarray | None:

@@ -10,7 +10,7 @@ def warp(picture_NCHW: Tensor, flow_N2HW: Tensor) -> Tensor:
 
     Between two pixels, bilinear sampling blurs with a variance of f(1 − f), where f is the
     fraction. A dream would lose its detail within a few steps of scrolling. Taking that much of the
-    second derivative out again is as sharp as cubic sampling, and far cheaper.
+    second derivative out again is about as sharp as cubic sampling.
     """
     height, width = map(int, picture_NCHW.shape[2:])
     rows, columns = (torch.arange(n, device=flow_N2HW.device) + 0.5 for n in (height, width))

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from models import dynamics
 from models.dynamics import CELL, Prediction, State, Truth, places_on
-from models.motion import QUARTERS, shifted
+from models.motion import QUARTERS
 from models.tokenizer import PATCH
+from models.warping import warp
 from models.world import World
 from training.augment import disguise, patchwork
 from training.data import TrainingSet, Transitions
@@ -251,12 +252,16 @@ def shift_loss(prediction: Prediction, state: State, truth: Truth, shift_N2: Ten
     tile would never be learned. This counts by the share of the picture that moved along.
     """
     last, true = state.frames_NT3HW[:, -1], truth.frame_N3HW
-    still, moved = ((each - true).square() / 4 for each in (last, shifted(last, shift_N2)))
+    measured = -shift_N2[..., None, None] / QUARTERS  # as a flow
+    still, moved = (
+        (each - true).square() / 4
+        for each in (last, warp(last, measured.expand(-1, -1, *last.shape[2:])))
+    )
     saved = PATCH**2 * F.avg_pool2d((still - moved).mean(dim=1), PATCH)
-    along, shift = (saved > 1e-3).float().mean(dim=(1, 2)), shift_N2 / QUARTERS
+    along, length = (saved > 1e-3).float().mean(dim=(1, 2)), measured.abs().sum(dim=(1, 2, 3))
     flows = torch.stack([prediction.guessed_flow_N2HW, prediction.flow_N2HW])
-    away = ((flows + shift[..., None, None]).abs() - 0.25).relu().sum(dim=(0, 2))
-    return along * (saved.relu() * away).sum(dim=(1, 2)) / shift.abs().sum(dim=1).clamp(min=1)
+    away = ((flows - measured).abs() - 0.25).relu().sum(dim=(0, 2))
+    return along * (saved.relu() * away).sum(dim=(1, 2)) / length.clamp(min=1)
 
 
 def _shares(groups: Sequence[Transitions]) -> np.ndarray:

@@ -71,6 +71,7 @@ RECIPES = {
         55,
     ),
 }
+RECIPES |= {"freedoom-2": RECIPES["freedoom"], "base-2": RECIPES["base"]}
 
 UNSEEN_GAME = Recording("jumper", 4500, 0)  # what `base` is scored on
 AUTOPILOT_STEPS = {"paddles-autopilot": 4000, "bricks-autopilot": 4000, "racer-autopilot": 1200}
@@ -99,10 +100,10 @@ def retrain(
         footages = [open_footage(path) for path in _recorded(EMBEDDING_FOOTAGE, footage, report)]
         ratios = tuple(each.ratio for each in EMBEDDING_FOOTAGE)
         return train_embedding(footages, ratios, EMBEDDING_STEPS, out / name / WEIGHTS, report)
-    if (game := name.removesuffix("-2")) not in RECIPES:
+    if name not in RECIPES:
         known = ", ".join([*RECIPES, "embedding", *AUTOPILOT_STEPS])
         raise WorldletError(f"There is no recipe for {quoted(name)}, only for {known}.")
-    recordings, minutes, model = RECIPES[game]
+    (recordings, minutes, model), game = RECIPES[name], name.removesuffix("-2")
     general, ratios = game == GENERAL_WORLD, tuple(each.ratio for each in recordings)
     settings = Settings(minutes, ratios=ratios, general=general, scored=False, model=model)
     unseen: str | Path = BUILT_IN_PREFIX + game

@@ -9,7 +9,7 @@ import numpy as np
 
 from datasets.footage import Footage
 from datasets.simulators import OUR_GAMES
-from evaluation.heldout import held_out_clip
+from evaluation.heldout import held_out_clips
 from evaluation.probes import can_probe
 from models.autopilot import read_agent, shipped_policy
 from models.export import check_exportable, export_onnx, export_player, state_names
@@ -39,8 +39,8 @@ def world_files(
     (height, width), clips = world.config.frame_shapes[0], world.starts
     fps = world.fps or default_fps(footage.facts.game if footage else "")
     if footage:
-        chosen = [held_out_clip(world, footage, fps, seed) for seed in range(_REAL_STARTS)]
-        clips = resize_frames(footage[np.array(chosen)], height, width)
+        chosen = held_out_clips(world, footage, fps, _REAL_STARTS, 0)
+        clips = resize_frames(footage[chosen], height, width)
     packed, policy = bytearray(), agent and read_agent(agent, world.actions)
 
     def pack(array: np.ndarray) -> dict[str, Any]:

@@ -21,6 +21,7 @@ def test_each_world_beats_its_baselines(game):
     world = World.from_pretrained(game)
     scores = evaluate(world, open_footage(game), Effort(20, long_dreams=0, last_step=4))
     assert (scores["frames"], scores["actions"]) == ([9000, 10_000], "recorded")
+    assert world.bits_per_token <= (52 if world.format_version == 3 else 16)
     assert scores["reconstruction"]["psnr"] >= 32
     assert all(step["psnr"] >= step["copy_last"] + 3 for step in scores["prediction"])
     assert scores["control"]["delta_psnr"] >= (1 if game == "bigfish" else 3)  # a fish among many

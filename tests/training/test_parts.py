@@ -275,7 +275,11 @@ def test_a_camera_that_jumps_by_a_tile_is_learned(tmp_path, narrow):
     )
     data = gather([footage], Settings(steps=3), None)
     world = first_world(data, Settings(), None, "")
-    groups = join([load(world, data, *piece) for piece in data.pieces()], data, CPU.device)
-    fit(dynamics_stage(world, groups, 2), Budget(250), CPU, tmp_path / "checkpoint")
+    fit(
+        dynamics_stage(world, encoded_for(world, data), 2),
+        Budget(250),
+        CPU,
+        tmp_path / "checkpoint",
+    )
     (dream := world.start(frames[-4:], past_actions=keys[-4:-1])).step("right", temperature=0)
     assert np.median(dream.flow(), axis=(0, 1)) == pytest.approx([-7, 0], abs=0.5)

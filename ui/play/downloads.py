@@ -79,7 +79,9 @@ def _chosen(choice: object) -> tuple[World, Footage | None]:
     """A game that has no world of its own is dreamed by a general one, from its footage."""
     world, game = worlds.to_play(choice)
     world.require("be played")
-    return world, open_for_scoring(game) if game and world.config.general else None
+    if game and world.config.general and runs_in_browser(world):
+        return world, open_for_scoring(game)
+    return world, None
 
 
 async def _file(request: Request) -> Response:

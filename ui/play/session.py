@@ -9,7 +9,7 @@ import numpy as np
 
 from datasets.footage import Footage
 from datasets.simulators import OUR_GAMES
-from evaluation.heldout import held_out_clip, recorded_actions
+from evaluation.heldout import held_out_clips, recorded_actions
 from models.actions import action_for
 from models.autopilot import Autopilot, autopilot_games
 from models.config import check_temperature
@@ -42,7 +42,7 @@ class Play:
             context = world.fit(np.stack([real.reset(), *(real.step(0).frame for _ in past)]))
             self._environments = [real]
         elif footage:
-            indices = held_out_clip(world, footage, default_fps(self.game), seed)
+            (indices,) = held_out_clips(world, footage, default_fps(self.game), 1, seed)
             context, past = (
                 world.fit(footage[indices]),
                 recorded_actions(world, footage, indices),
