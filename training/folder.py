@@ -14,12 +14,13 @@ from training.distributed import Distributed
 from training.settings import Settings
 from utils.errors import WorldletError
 from utils.files import digest, write_json
+from utils.names import BUILT_IN_PREFIX
 from utils.outputs import RUN, check_resumable, read_run
 
 _BUDGETS = ("minutes", "steps")
 _EXTENSIBLE = (*_BUDGETS, "start", "model", "stage", "lr", "batch")  # may change by round
-# The checksums of shipped worlds that a stopped run may have started from, and that are now others.
-_REPLACED = (907102368,)
+# Shipped worlds that a stopped run may have started from, by the checksums that they had then.
+_REPLACED = {907102368: "base-2"}
 _SHARP = 35  # dB; such a tokenizer is left alone, as new tokens would cost the dynamics its work
 
 
@@ -78,7 +79,8 @@ class RunFolder:
             "start": start_weights,
             "processes": self._ranks.size,
         }
-        replaced = self.state.get("asked", {}).get("start") in _REPLACED
+        name = (settings.start or "").removeprefix(BUILT_IN_PREFIX)
+        replaced = _REPLACED.get(self.state.get("asked", {}).get("start")) == name
         free = ("start",) * ("round" in self.state or replaced)
         self._check(
             self.state.get("asked", {}), asked, free + _BUDGETS * self.is_of_earlier_release

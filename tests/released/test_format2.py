@@ -124,8 +124,13 @@ def test_a_run_from_a_shipped_world_goes_on_though_that_was_replaced(cli, tmp_pa
         HERE / "in-tokenizer", tmp_path / "run", ignore=lambda *_: ["checkpoints"]
     )
     state = json.loads((folder / "run.json").read_text())
-    words = "--from", "base-2", "--out", folder, "--steps", 40, "--batch", 2, "--resume"
-    for start, code in ((HERE / "camera", 2), (released_folder("base-2", 2), 0)):
+    words = "--out", folder, "--steps", 40, "--batch", 2, "--resume", "--from"
+    then = released_folder("base-2", 2)
+    for start, now, code in (
+        (HERE / "camera", "base-2", 2),
+        (then, "miner", 2),
+        (then, "base-2", 0),
+    ):
         state["asked"]["start"] = weights_checksum(World.from_pretrained(start).networks)
         (folder / "run.json").write_text(json.dumps(state))
-        assert cli("train", HERE / "scored.h5", *words).code == code
+        assert cli("train", HERE / "scored.h5", *words, now).code == code
