@@ -75,10 +75,19 @@ def _shares_a_stretch(footage: Footage, part: range, source: Source, known: np.n
     spread = max(1, min(len(lasts) // -back[0] + 2, _MOST_STRETCHES // len(phases)))
     firsts = np.linspace(0, max(0, len(lasts) - len(phases)), spread).astype(int)
     chosen = lasts[np.unique((firsts[:, None] + phases).clip(max=len(lasts) - 1))]
-    indices, places = np.unique(chosen[:, None] + back, return_inverse=True)
-    pieces = np.array_split(indices, -(-len(indices) // 256))
-    ours = trace.trace_of(frame for piece in pieces for frame in footage[piece])
-    return trace.any_in(ours[places.reshape(len(chosen), length)], known)
+    indices, ours = chosen[:, None] + back, _frame_traces(footage)
+    new = np.unique(indices[np.isnan(ours[indices]).any(axis=2)])
+    for piece in np.split(new, range(256, len(new), 256)) if len(new) else ():
+        ours[piece] = trace.trace_of(footage[piece])
+    return trace.any_in(ours[indices], known)
+
+
+@cachetools.cached(
+    cachetools.LRUCache(8), lambda f: (f.facts.fingerprint or f.path, len(f)), threading.Lock()
+)
+def _frame_traces(footage: Footage) -> np.ndarray:
+    """NaN until a frame is read. A world may have dozens of sources, which ask for the same."""
+    return np.full((len(footage), trace.WIDTH), np.nan, np.float32)
 
 
 @functools.cache

@@ -22,8 +22,8 @@ _WAVES = np.cos(np.pi * np.outer(np.arange(3), np.arange(_SIDE) + 0.5) / _SIDE) 
 def trace_of(frames: Iterable[np.ndarray]) -> np.ndarray:
     """float32 [frames, WIDTH]"""
     small = (cv2.resize(f.astype("f"), (_SIDE,) * 2, interpolation=cv2.INTER_AREA) for f in frames)
-    rows = [(_WAVES @ each.mean(axis=-1) @ _WAVES.T).ravel()[1:] for each in small]
-    return np.array(rows, np.float32).reshape(-1, WIDTH)
+    grey = np.array([*small]).reshape(-1, _SIDE, _SIDE, 3).mean(axis=3)
+    return (_WAVES @ grey @ _WAVES.T).reshape(-1, WIDTH + 1)[:, 1:].astype(np.float32)
 
 
 def any_in(stretches_NLW: np.ndarray, trace_FW: np.ndarray) -> bool:
