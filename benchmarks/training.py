@@ -30,7 +30,7 @@ def repeated(footage: Footage, path: Path, times: int) -> Path:
 
 
 def waiting(path: Path) -> float:
-    summary = train([path], path.with_suffix(""), Settings(steps=STEPS)) or {}
+    summary = train([path], path.with_suffix(""), Settings(steps=STEPS, model="small")) or {}
     return float(summary["waiting_for_data"])
 
 

@@ -53,7 +53,7 @@ class WorldConfig:
     tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
     dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     starts: Annotated[int, Field(ge=0, le=64)] = 0  # real clips to begin a dream from
-    trained_on: tuple[Source, ...] = ()
+    trained_on: tuple[Source, ...] = ()  # its own footages, and then its start's
     training_steps: Annotated[int, Field(ge=0)] = 0  # of the dynamics, its start's included
 
     def to_json(self) -> dict[str, Any]:

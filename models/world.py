@@ -257,6 +257,12 @@ class World:
         return rewards if any(rewards) and not self.config.general else ()
 
     @property
+    def game(self) -> str:
+        """The one that it plays, if that is known by name. Its start may have seen many others."""
+        sources = () if self.config.general else self.config.trained_on
+        return sources[0].game if sources else ""
+
+    @property
     def gumbel_planes(self) -> int:
         """Of the step's noise, along its second axis."""
         return CODES

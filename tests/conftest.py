@@ -128,12 +128,13 @@ def video():
 
 @pytest.fixture(scope="module")
 def narrow():
-    """`--model small` is far smaller, in this process."""
+    """`--model small` is far smaller, in this process, and a run starts from that."""
     from tests.rigs.worlds import NARROW
     from training.settings import SIZES
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(SIZES, "small", NARROW)
+        patch.setattr("workflows.train.USUAL_START", None)
         yield
 
 

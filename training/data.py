@@ -13,7 +13,7 @@ from torch import Tensor
 from datasets.catalog import DEFAULT_FPS
 from datasets.footage import Footage, keys_between, stride_for, totals_between
 from datasets.simulators.gym import PREFIX
-from evaluation.heldout import knows_game
+from evaluation.heldout import trained_on
 from models.actions import Code, general_codes, nearest_code
 from models.config import MAX_FRAME_SIDE, MIN_FRAME_SIDE
 from models.dynamics import MOST_REWARDS, DynamicsConfig
@@ -129,7 +129,7 @@ def gather(footages: Sequence[Footage], settings: Settings, start: World | None)
     if settings.general:
         return dataclasses.replace(data, codes=general_codes())
     if start and start.config.codes and not start.config.general:
-        known = all(knows_game(start, footage) for footage in footages)
+        known = all(start.game == f.facts.game != "" or trained_on(start, f) for f in footages)
         if known and not all(map(data.has_keys, range(len(footages)))):  # keys keep their meaning
             codes = dict(zip(start.actions, start.config.codes, strict=True))
             data = dataclasses.replace(data, codes=codes, lane=start.config.lane)

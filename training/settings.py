@@ -67,7 +67,9 @@ def shares(text: str) -> tuple[float, ...]:
 class Settings:
     minutes: float | None = option(None, "the whole run's time (default: 5)", type=float)
     steps: int | Steps | None = option(None, "instead: of all stages; exactly repeatable", type=int)
-    start: str | None = option(None, "adapt this world", "--from", metavar="WORLD")
+    start: str | None = option(
+        None, "adapt this world (default: base-2)", "--from", metavar="WORLD"
+    )
     labels: bool = option(True, "ignore recorded keys", "--no-labels", action="store_false")
     size: int | None = option(None, "side of the frames (default: 64, or a cache's)", type=int)
     fps: float | None = option(None, "steps a second (default: 15; all of gym:ID's)", type=float)
@@ -76,8 +78,9 @@ class Settings:
     general: bool = False  # for any game: disguised frames, fixed actions, no own rate
     scored: bool = True  # whether the minutes must leave time for the scores and the pictures
     head_start: float = 0  # on the ramps, for a start that has been through them on this game
-    # These are the start's, or the defaults, if left out.
-    model: str | None = option(None, "small, medium or large: 1, 5 or 25 million parameters")
+    # These are the start's, or the defaults, if left out. With one of the first three, a run has
+    # no start unless it names one.
+    model: str | None = option(None, "small, medium or large, from random weights")
     trunk: str | None = option(None, "of the dynamics, by its name in models/dynamics.py")
     context: int | None = option(None, "frames that a step sees (default: 4)", type=int)
     stage: str | None = option(None, "train only the tokenizer, or only the dynamics")

@@ -53,9 +53,8 @@ def train_agent(
     whole_number("seed", seed, 0)
     minutes = None if steps else minutes or DEFAULT_MINUTES
     world = World.from_pretrained(source, device=None)
-    games = {each.game for each in world.config.trained_on} if world.rewards else set()
-    names = footage or [BUILT_IN_PREFIX + game for game in BUILT_IN if game in games]
-    footages = [open_footage(name, report=report).prepare(report) for name in names]
+    own = [BUILT_IN_PREFIX + world.game] if world.rewards and world.game in BUILT_IN else []
+    footages = [open_footage(name, report=report).prepare(report) for name in footage or own]
     settings = AgentSettings(**options)
     asked: dict[str, Any] = {"world": weights_checksum(world.module), "minutes": minutes}
     asked |= {

@@ -30,7 +30,7 @@ class Recording(NamedTuple):
 class Recipe(NamedTuple):
     recordings: list[Recording]
     minutes: float  # of one thread
-    model: str = "small"
+    model: str | None = None  # a size, from random weights; or else from the general world
 
 
 RECIPES = {
@@ -41,24 +41,25 @@ RECIPES = {
             Recording("paddles", 60_000, 2, 1, "scripted"),
         ],
         60,
+        "small",
     ),
     "bricks": Recipe(
         [
             Recording("bricks", 40_000, 1, 1, "scripted"),
             Recording("bricks-midgame", 120_000, 2, 3, "scripted"),
         ],
-        60,
+        40,
     ),
-    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 60),
+    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 35),
     "coinrun": Recipe(
-        [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")], 60
+        [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")], 50
     ),
     "crafter": Recipe(
-        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")], 60
+        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")], 40
     ),
-    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], 45),
-    "bigfish": Recipe([Recording("bigfish", 100_000, 1)], 30),
-    "miner": Recipe([Recording("miner", 100_000, 1)], 30),
+    "freedoom": Recipe([Recording("freedoom", 50_000, 1)], 45, "small"),
+    "bigfish": Recipe([Recording("bigfish", 100_000, 1)], 30, "small"),
+    "miner": Recipe([Recording("miner", 100_000, 1)], 30, "small"),
     GENERAL_WORLD: Recipe(
         [
             Recording("arcade", 20_000, 3, ratio=12),
@@ -69,6 +70,7 @@ RECIPES = {
         + [Recording(game, 1000, 2) for game in SIMULATORS if game.startswith("scenic-")]
         + [Recording(game, 2000, 5) for game in (*OUR_GAMES, "crafter", "freedoom")],
         55,
+        "small",
     ),
 }
 RECIPES |= {"freedoom-2": RECIPES["freedoom"], "base-2": RECIPES["base"]}

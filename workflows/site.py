@@ -48,8 +48,7 @@ def world_files(
         packed.extend(array.tobytes())
         return {"type": array.dtype.name, "shape": array.shape} | place
 
-    trained_on = (source.game for source in world.config.trained_on)
-    game = next((name for name in trained_on if name in OUR_GAMES and can_probe(world, name)), "")
+    game = world.game if world.game in OUR_GAMES and can_probe(world, world.game) else ""
     starts, idle = [], [0] * (world.context_length - 1)
     for number in range(_REAL_STARTS if game else len(clips)):
         real = OUR_GAMES[game](number) if game else None

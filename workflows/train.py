@@ -19,7 +19,7 @@ from evaluation.card import model_card, step_counts
 from evaluation.evaluate import AFTER_TRAINING, Effort, evaluate
 from evaluation.heldout import scoring_part, step_stride
 from evaluation.verdict import Scores, worse_in
-from models.storage import CARD, PICTURES, SCORES, stored_files
+from models.storage import CARD, GENERAL_START, PICTURES, SCORES, stored_files
 from models.world import World
 from training.checkpoint import Progress, weights_checksum
 from training.data import TrainingSet, frame_shape, gather
@@ -34,11 +34,14 @@ from training.watch import Say
 from utils.devices import describe_device
 from utils.figures import sheet
 from utils.files import write_files, write_text
+from utils.names import BUILT_IN_PREFIX
 from utils.outputs import sole_writer
 from utils.progress import Report, silent
 from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
+USUAL_START = BUILT_IN_PREFIX + GENERAL_START
+_FLAGS = {"start": "--from", "model": "--model", "batch": "--batch"}
 _EXTENDED = " That was its last round: it went on from a shorter run."
 _NOT_KEPT = "More training gave a world that scores worse, so the earlier one is kept."
 _THE_START = "This is the world that it started from; the training was not kept."
@@ -75,15 +78,14 @@ def train(
         report, say = (report, say) if ranks.leads else (silent, None)
         folder = RunFolder(out, ranks, resume=resume)
         settings = folder.extend(settings)
-        start = World.from_pretrained(settings.start) if settings.start else None
-        if start:
-            start.require("be trained further")
+        start = _start_of(settings)
         if not isinstance(data := sources, TrainingSet):
             options = {"size": settings.size, "report": report, **(reading or {})}
             data = gather(
                 [open_footage(s, **options).prepare(report) for s in data], settings, start
             )
-        settings = _for_the_device(settings, data, folder, ranks, say)
+        settings = _filled_in(settings, data, folder, ranks, say)
+        start = start or _start_of(settings)
         world, footages = first_world(data, settings, start, out.resolve().name), data.footages
         with folder.begin(settings, footages, start and weights_checksum(start.networks)):
             if "summary" not in folder.state:
@@ -108,17 +110,33 @@ def train(
     return dict(folder.state["summary"], out=str(out), seconds=time.monotonic() - began)
 
 
-def _for_the_device(
+def _start_of(settings: Settings) -> World | None:
+    if not settings.start:
+        return None
+    start = World.from_pretrained(settings.start)
+    start.require("be trained further")
+    return start
+
+
+def _filled_in(
     settings: Settings, data: TrainingSet, folder: RunFolder, ranks: Distributed, say: Say | None
 ) -> Settings:
-    """With the size and the batch that a GPU was found to suit. A resumed run keeps them."""
-    if ranks.device.type == "cuda" and not folder.state:
-        timer = timer_on(ranks.device, *max(map(frame_shape, data.footages), key=math.prod))
-        chosen = ranks.share(sized(settings, timer))
-        folder.state["chosen"] = {"model": chosen.model, "batch": chosen.batch}
-        if say and chosen != settings:
-            flags = f"--model {chosen.model} --batch {chosen.batch}"
-            say(f"note: For {describe_device(ranks.device)} and these minutes, it takes {flags}.")
+    """With the size and the batch that a GPU was found to suit; and with the usual start, unless a
+    network was asked for or a larger one suits. A resumed run keeps them.
+    """
+    if not folder.state:
+        chosen = settings
+        if ranks.device.type == "cuda":
+            timer = timer_on(ranks.device, *max(map(frame_shape, data.footages), key=math.prod))
+            chosen = ranks.share(sized(settings, timer))
+        asked = settings.start or settings.model or settings.trunk or settings.context
+        if not asked and chosen.model in (None, "small"):
+            chosen = dataclasses.replace(chosen, start=USUAL_START, model=None)
+        kept = {name: getattr(chosen, name) for name in _FLAGS if not getattr(settings, name)}
+        folder.state["chosen"] = kept
+        flags = " ".join(f"{_FLAGS[name]} {value}" for name, value in kept.items() if value)
+        if say and flags:
+            say(f"note: On {describe_device(ranks.device)}, it takes {flags}.")
     kept = folder.state.get("chosen", {})
     return dataclasses.replace(settings, **{k: getattr(settings, k) or v for k, v in kept.items()})
 
@@ -188,6 +206,8 @@ class _Ending(NamedTuple):
         spent = f"{seconds / 60:.1f} minutes" if seconds > 90 else f"{seconds:.0f} seconds"
         training = f"{'It was stopped after ' * stopped}{spent} of training on {hardware}."
         training += f" {step_counts(steps)}{_EXTENDED * ('round' in self.folder.state)}"
+        if start := self.folder.state.get("chosen", {}).get("start"):
+            training += f" It started from {start.removeprefix(BUILT_IN_PREFIX)}."
         waiting = sum(stage.waiting for stage in progress.values()) / max(seconds, 1e-9)
         return {
             "steps": steps,

@@ -10,6 +10,7 @@ from models.tokenizer import TokenizerConfig
 from training import settings
 from training.init import seeded_world
 from utils.files import ASSETS
+from workflows import train
 
 RELEASED = Path(__file__).parents[1] / "released"
 NARROW = settings.Size(
@@ -19,7 +20,7 @@ NARROW = settings.Size(
 
 
 def narrow_small_models():
-    settings.SIZES["small"] = NARROW
+    settings.SIZES["small"], train.USUAL_START = NARROW, None
 
 
 def random_world(shape=(32, 32), rewards=(0, 1, -0.5)):

@@ -52,7 +52,7 @@ def test_the_choice_is_said_once_and_is_kept_on_another_device(coinrun, tmp_path
     for kind in ("cuda", "cpu"):
         ranks = Distributed(torch.device(kind))
         folder = RunFolder(tmp_path, ranks, resume=True)
-        chosen.append(train._for_the_device(asked, data, folder, ranks, said.append))
+        chosen.append(train._filled_in(asked, data, folder, ranks, said.append))
         with folder.begin(chosen[-1], [coinrun], None):
             pass
     assert chosen[0] == chosen[1] and len(said) == 1 and "--model medium --batch 128" in said[0]
@@ -63,6 +63,6 @@ def test_a_gpu_run_says_what_it_picked_and_a_resumed_one_keeps_it(cli, tmp_path,
     monkeypatch.setenv("WORLDLET_DEVICE", "cuda")
     monkeypatch.setattr("training.sizing.WORTH_TIMING", 0)
     words = "train", "paddles", "--out", tmp_path, "--minutes", 0.3
-    assert "it takes --model" in cli(*words).err
+    assert "--batch" in cli(*words).err
     again = cli(*words, "--resume")
     assert again.code == 0 and "it takes" not in again.err
