@@ -260,7 +260,7 @@ class World:
     def game(self) -> str:
         """The one that it plays, if that is known by name. Its start may have seen many others."""
         sources = () if self.config.general else self.config.trained_on
-        return sources[0].game if sources else ""
+        return (sources and sources[0].game) or ""
 
     @property
     def gumbel_planes(self) -> int:
