@@ -17,6 +17,8 @@ from utils.errors import WorldletError
 
 _AMPLE = 100  # held-out frames
 _MOST_STRETCHES = 512
+# The footage of worlds that earlier releases shipped. Users' worlds may have started from those.
+_ONCE_SHIPPED = {"40000-31f3fa16", "30000-09738769", "50000-2b9e4af6"}
 
 
 def trained_on(world: World, footage: Footage) -> bool:
@@ -52,7 +54,7 @@ def _may_have_shown(world: World, footage: Footage, part: range) -> Iterator[boo
             yield _shares_a_stretch(footage, part, source, known)
         else:  # only its name and its game are known
             other_game = bool(source.game and facts.game and source.game != facts.game)
-            yield not (other_game or source in _unpublished())
+            yield not (other_game or source.fingerprint in _unpublished())
 
 
 @cachetools.cached(
@@ -91,10 +93,10 @@ def _frame_traces(footage: Footage) -> np.ndarray:
 
 
 @functools.cache
-def _unpublished() -> frozenset[Source]:
-    """What the shipped worlds trained on was recorded for them alone."""
+def _unpublished() -> set[str]:
+    """Fingerprints of what the shipped worlds trained on, which was recorded for them alone."""
     configs = map(read_config, shipped_worlds().values())
-    return frozenset(source for config in configs for source in config.trained_on)
+    return _ONCE_SHIPPED | {source.fingerprint for each in configs for source in each.trained_on}
 
 
 def scoring_part(world: World, footage: Footage) -> range:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from datasets import import_footage, open_footage
+from datasets.catalog import BUILT_IN
 from evaluation.heldout import is_held_out, trained_on
 from models import World
 from tests.rigs.footage import write_video
@@ -87,3 +88,9 @@ def test_a_general_world_claims_no_rewards():
     world.networks.dynamics.outcome[-1].bias.data[2] = 100
     (dream := world.start(world.starts[0])).step(0)
     assert world.config.dynamics.rewards[1] and not world.rewards and dream.reward == 0
+
+
+def test_a_world_that_an_earlier_release_shipped_never_saw_the_shipped_footage():
+    folders = [each for each in RELEASED.glob("**/config.json") if each.parent.name in BUILT_IN]
+    worlds = [World.from_pretrained(each.parent) for each in folders]
+    assert worlds and all(is_held_out(world, open_footage(world.name)) for world in worlds)
