@@ -93,7 +93,7 @@ def _frame_traces(footage: Footage) -> np.ndarray:
 
 
 @functools.cache
-def _unpublished() -> set[str]:
+def _unpublished() -> set[str | None]:
     """Fingerprints of what the shipped worlds trained on, which was recorded for them alone."""
     configs = map(read_config, shipped_worlds().values())
     return _ONCE_SHIPPED | {source.fingerprint for each in configs for source in each.trained_on}

@@ -48,14 +48,15 @@ RECIPES = {
             Recording("bricks", 40_000, 1, 1, "scripted"),
             Recording("bricks-midgame", 120_000, 2, 3, "scripted"),
         ],
-        40,
+        65,
+        "small",
     ),
     "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 35),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")], 50
     ),
     "crafter": Recipe(
-        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")], 40
+        [Recording("crafter", 40_000, 1), Recording("crafter", 30_000, 2, 1, "scripted")], 60
     ),
     "freedoom": Recipe([Recording("freedoom", 50_000, 1)], 45, "small"),
     "bigfish": Recipe([Recording("bigfish", 100_000, 1)], 30, "small"),
