@@ -39,10 +39,14 @@ def a_world(request):
 
 
 def tinyworlds(request):
-    request.getfixturevalue("published")
+    """With caches of its own, as other tests watch the first download of these files."""
+    hub, patch, cache, _ = map(
+        request.getfixturevalue, ("hub", "monkeypatch", "empty_cache", "published")
+    )
+    patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache / "hub"))
     written = find_checkpoints(write_checkpoints(Path("results/my_run").resolve()))
     for name, part in zip(SONIC_FILES, PARTS, strict=True):
-        request.getfixturevalue("hub").files[TINYWORLDS_MODELS, name] = written[part]
+        patch.setitem(hub.files, (TINYWORLDS_MODELS, name), written[part])
 
 
 def footage_and_a_short_recipe(request):
@@ -55,8 +59,8 @@ def footage_and_a_short_recipe(request):
 # What a page's reader has at hand, and what its commands leave: in the folder, or on the Hub.
 PAGES = {
     "footage": (long_video, ["play.h5"]),
-    "hosting": (a_world, ["you/worldlet/app.py", "you/worlds/mine/config.json"]),
-    "playing": (None, ["site/index.html", "you/paddles/step.onnx"]),
+    "hosting": (a_world, ["reader/worldlet/app.py", "reader/worlds/mine/config.json"]),
+    "playing": (None, ["site/index.html", "reader/paddles/step.onnx"]),
     "tinyworlds": (tinyworlds, ["sonic.mp4"]),
     "training": (footage_and_a_short_recipe, ["dream.mp4", "both.mp4", "runs/coinrun/README.md"]),
     "your-game": (None, ["site/step.onnx"]),
@@ -91,7 +95,7 @@ def test_each_command_runs(page, cli, hub, narrow, request, tmp_path, monkeypatc
         prepare(request)
     text = "".join(BLOCK.findall((ROOT / f"docs/{page}.md").read_text("utf-8")))
     text = re.sub(r"--minutes \d+", "--steps 3 --size 16", text).replace("node 4", "node 2")
-    for line in text.splitlines():
+    for line in text.replace(" you/", " reader/").splitlines():  # the README has the same repos
         match shlex.split(line):
             case ["make", _]:
                 assert line in (ROOT / ".ci/run").read_text().splitlines()
