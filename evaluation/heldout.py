@@ -79,7 +79,8 @@ def _shares_a_stretch(footage: Footage, part: range, source: Source, known: np.n
     chosen = lasts[np.unique((firsts[:, None] + phases).clip(max=len(lasts) - 1))]
     indices, ours = chosen[:, None] + back, _frame_traces(footage)
     new = np.unique(indices[np.isnan(ours[indices]).any(axis=2)])
-    for piece in np.split(new, range(256, len(new), 256)) if len(new) else ():
+    for start in range(0, len(new), 256):
+        piece = new[start : start + 256]
         ours[piece] = trace.trace_of(footage[piece])
     return trace.any_in(ours[indices], known)
 

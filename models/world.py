@@ -259,8 +259,9 @@ class World:
     @property
     def game(self) -> str:
         """The one that it plays, if that is known by name. Its start may have seen many others."""
-        sources = () if self.config.general else self.config.trained_on
-        return (sources and sources[0].game) or ""
+        if self.config.general or not self.config.trained_on:
+            return ""
+        return self.config.trained_on[0].game or ""
 
     @property
     def gumbel_planes(self) -> int:
