@@ -31,6 +31,7 @@ STRAYED = 4  # a dream that is this many times as wrong as usual starts anew
 OUTCOME_SHARE, MOST_BOOST = 0.3, 60  # of the starts are at a reward, and as many at an end
 PRIORITIES = (0.3, 10)  # how much less, and more, a step is started at for its last loss
 TINTED, TINT = 0.3, 2  # the share of real contexts that are tinted, by so many usual errors
+HEIRS, FAINT = 4, 32  # one dream in so many inherits the errors of up to so many grey levels
 CHANGES_SEEN = 512  # steps, from which the usual change is measured
 # A ramp has the shares of the training at which it begins and ends, and its values there.
 CROP_RAMP = (0.2, 0.6), (1, 0)  # the share of the steps that train on crops
@@ -150,6 +151,7 @@ class Pool(nn.Module):
         self._world, self._steps = world, steps
         device, count = steps.frames.device, POOL_BATCHES * batch_size
         self._lifetimes = torch.from_numpy(np.geomspace(*LIFETIMES, batch_size)).float().to(device)
+        self._heirs = (torch.arange(batch_size, device=device) % HEIRS == 1).view(-1, 1, 1, 1, 1)
         rare = torch.stack([steps.rewards > 0, steps.ends]).float()
         boosts = (OUTCOME_SHARE / rare.mean(dim=1, keepdim=True)).clamp(max=MOST_BOOST)
         evenly = torch.arange(0.5, CHANGES_SEEN, device=device) / CHANGES_SEEN
@@ -173,9 +175,8 @@ class Pool(nn.Module):
         anew = (steps.weights[at] == 0) | self.strayed_N[rows] | (ending * self._lifetimes < 1)
         at = _draw((self._odds * self.priorities).cumsum(0), place).where(anew, at)
         real, actions = steps.context(at, self._world.context_length)
-        frames = self._tinted(real, tints_N3HW).where(
-            anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows]
-        )
+        starts = self._inherited(real, rows).where(self._heirs, self._tinted(real, tints_N3HW))
+        frames = starts.where(anew.view(-1, 1, 1, 1, 1), self.frames_NTHW3[rows])
         dreamed, terms = self._step(at, frames, actions, steps.frames[at], beta)
 
         with torch.no_grad():
@@ -208,6 +209,15 @@ class Pool(nn.Module):
         context = self._tinted(clips[:, :-1], tints_N3HW)
         terms = self._step(at, context, actions, clips[:, -1], beta, places)[1]
         return terms | {"outcome": 0 * terms["outcome"]}  # its cause may lie outside the crop
+
+    def _inherited(self, frames_NTHW3: Tensor, rows_N: Tensor) -> Tensor:
+        """Faint errors pile up in what stands still, for longer than any dream of the pool lives.
+        So some starts keep those of the dream before them, wherever the two scenes are alike.
+        """
+        truth = self._steps.frames[self.at_N[rows_N] - 1, None].short()
+        errors = self.frames_NTHW3[rows_N, -1:] - truth
+        apart = (frames_NTHW3 - truth).abs().maximum(errors.abs()).amax(dim=4, keepdim=True)
+        return (frames_NTHW3 + errors * (apart <= FAINT)).clamp(0, 255).byte()
 
     def _tinted(self, frames_NTHW3: Tensor, tints_N3HW: Tensor) -> Tensor:
         """Colours drift over hundreds of steps, and the pool's dreams are too short to show that.

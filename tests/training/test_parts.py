@@ -25,6 +25,7 @@ from training.stages import (
     dynamics_stage,
     tokenizer_stage,
 )
+from utils.pixels import to_bytes
 from workflows.record import record
 
 CPU = Distributed(torch.device("cpu"))
@@ -228,6 +229,23 @@ def test_a_dream_of_the_pool_goes_on_from_its_own_last_frame(encoded):
         assert (steps.weights[at[rows]] > 0).all()
         went_on += rows.sum()
     assert went_on > 50
+
+
+def test_some_new_dreams_inherit_the_faint_errors_of_what_stands_still():
+    world, count, seen = random_world((16, 16)), 12, []
+    frames, zeros = torch.full((count, 16, 16, 3), 100).byte(), torch.zeros(count).long()
+    frames[-1, 0, 2] = 200  # a sprite, in the scene that the old dreams have come to
+    weights, pairs = (torch.arange(count) == 4).float(), torch.zeros(count, 2).long()
+    steps = Transitions(frames, zeros, zeros, zeros > 0, weights, pairs, pairs)
+    world.networks.dynamics.register_forward_pre_hook(lambda _, given: seen.extend(given))
+    stage = dynamics_stage(world, [steps], 8)
+    (pool,), batch = stage.state, stage.draw(np.random.default_rng(0), 1)
+    pool.at_N[:] = count
+    pool.frames_NTHW3[:, -1, 0, :3] = torch.tensor([90, 180, 210]).byte()[:, None]
+    stage.loss(batch | {"tints": 0 * batch["tints"]})
+    expected = torch.full((8, 4, 16, 16, 3), 100).byte()
+    expected[1::4, :, 0, 0] = 90
+    assert torch.equal(to_bytes(seen[1].frames_NT3HW), expected)
 
 
 def test_a_tap_between_two_frames_of_a_stride_is_trained_on_and_scored_with(tmp_path):
