@@ -22,6 +22,7 @@ NAMES = (
     "atari",
     "screen",
     "suite",
+    "sizes",
     "search",
     "autopilot",
     "learning",

@@ -6,6 +6,7 @@ sheets have real episodes above their dreams; look at them too.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -22,7 +23,8 @@ from workflows.record import record
 from workflows.train import train
 
 GAMES = ("bigfish", "starpilot", "miner", "chaser", "coinrun")
-WINDOWS, LATE_DREAMS, UNSEEN_SEED = 256, 48, 11
+FRAMES, UNSEEN_FRAMES, UNSEEN_SEED = 40_000, 4000, 11
+WINDOWS, LATE_DREAMS = 256, 48
 SHOWN = [1, 4, 8, 16, 24, 32, 48, 64, 96]  # steps
 _PATCH, _PATCHES = 8, 4000
 
@@ -76,10 +78,22 @@ def players(frame: np.ndarray, game: str) -> int:
     return int((np.bincount(blots[own], minlength=count)[1:] >= least).sum())
 
 
-def rows(game: str, world: World, footage: Footage, options: Options) -> Iterator[Row]:
-    if not (unseen := options.out / f"{game}-unseen.h5").exists():
-        record(f"procgen-{game}", unseen, frames=len(footage.held_out), seed=UNSEEN_SEED)
-    span = Span(open_footage(unseen), range(len(footage.held_out)), 1)
+def recordings(game: str, options: Options) -> tuple[Path, Span]:
+    """To train on, and to score on."""
+    cache, unseen = options.out / f"{game}.h5", options.out / f"{game}-unseen.h5"
+    for path, frames, seed in ((cache, FRAMES, 0), (unseen, UNSEEN_FRAMES, UNSEEN_SEED)):
+        if not path.exists():
+            record(f"procgen-{game}", path, frames=frames, seed=seed)
+    return cache, Span(open_footage(unseen), range(UNSEEN_FRAMES), 1)
+
+
+def trained(cache: Path, folder: Path, settings: Settings) -> World:
+    if not (folder / "config.json").exists():
+        train([cache], folder, settings, resume=True)
+    return World.from_pretrained(folder)
+
+
+def rows(game: str, world: World, footage: Footage, span: Span, options: Options) -> Iterator[Row]:
     context = world.context_length
     for name, decibels in zip(("follows", "obeys"), follows_and_obeys(world, span), strict=True):
         yield Row(f"{game}: {name}", f"{decibels:.1f} dB", "0 dB")
@@ -103,9 +117,6 @@ def rows(game: str, world: World, footage: Footage, options: Options) -> Iterato
 def measure(options: Options) -> Iterator[Row]:
     torch.set_num_threads(1)
     for game in GAMES:
-        cache, folder = options.out / f"{game}.h5", options.out / game
-        if not cache.exists():
-            record(f"procgen-{game}", cache, frames=40_000)
-        if not (folder / "config.json").exists():
-            train([cache], folder, Settings(minutes=30), resume=True)
-        yield from rows(game, World.from_pretrained(folder), open_footage(cache), options)
+        cache, span = recordings(game, options)
+        world = trained(cache, options.out / game, Settings(minutes=30))
+        yield from rows(game, world, open_footage(cache), span, options)
