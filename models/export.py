@@ -1,4 +1,4 @@
-"""The step as a graph that needs no Python: for `torch.export`, and as ONNX."""
+"""The step as an ONNX graph, which needs no Python."""
 
 import io
 import threading
@@ -60,11 +60,6 @@ def example_inputs(world: World) -> tuple[Tensor, ...]:
     return tuple(part.to(world.device).contiguous().clone() for part in parts)
 
 
-def export_program(world: World) -> torch.export.ExportedProgram:
-    with torch.no_grad():
-        return torch.export.export(FlatStep(world).eval(), example_inputs(world))
-
-
 def export_onnx(world: World) -> bytes:
     step, names = FlatStep(world).eval(), state_names(_blank_state(world))
     outputs = *(f"next_{name}" for name in names), "picture", "reward", "end"
@@ -107,7 +102,9 @@ def export_player(player: Player, height: int, width: int) -> bytes:
 def _to_onnx(
     model: nn.Module, inputs: tuple[Tensor, ...], names: Sequence[str], outputs: Sequence[str]
 ) -> bytes:
-    """By tracing, which takes about a second, and so is done before a visitor has pressed Play."""
+    """By tracing, which takes about a second, and so is done before a visitor has pressed Play.
+    torch's newer exporter takes six times as long.
+    """
     file: Any = io.BytesIO()
     with _exporting, torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that shapes become constants, as they are meant to

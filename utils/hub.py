@@ -258,7 +258,10 @@ def _download_model(repo: str, names: Sequence[str], report: Report) -> Path:
 
 
 class RangeReader(io.RawIOBase):
-    """A Hub file as a seekable file object that fetches only the blocks that are read."""
+    """A Hub file as a seekable file object that fetches only the blocks that are read.
+
+    `HfFileSystem` tells no progress, and would take a whole file for the range that it asked for.
+    """
 
     def __init__(self, file: HubFile, title: str, on_bytes: Callable[[int], None]) -> None:
         self._url = hf_hub_url(file.repo, file.name, repo_type="dataset", revision=file.revision)

@@ -1,7 +1,7 @@
 """Runs functions of ours in a process of their own, and passes back progress, results and errors.
 
 Each side unpickles only what the other wrote. multiprocessing would either fork a server full of
-threads, or import the whole app again in every child.
+threads, or import the whole app again in every child; and loky's workers outlive a killed parent.
 """
 
 import contextlib

@@ -22,7 +22,7 @@ from models.dynamics import (
     pixel_nats,
     squared_error,
 )
-from models.export import FlatStep, example_inputs, export_onnx, export_program, state_names
+from models.export import FlatStep, example_inputs, export_onnx, state_names
 from models.world import CHANCE, KEPT
 from tests.rigs.devices import OneDevice
 from tests.rigs.footage import scrolling
@@ -142,7 +142,8 @@ def test_the_step_passes_torch_export(world):
     inputs = (*world.start(world.starts[0]).state, *example_inputs(world)[-2:])
     inputs = [part.contiguous() for part in inputs]
     with torch.no_grad():
-        exported, plain = export_program(world).module()(*inputs), FlatStep(world)(*inputs)
+        program = torch.export.export(FlatStep(world).eval(), example_inputs(world))
+        exported, plain = program.module()(*inputs), FlatStep(world)(*inputs)
     assert all(map(torch.allclose, exported, plain))
 
 
