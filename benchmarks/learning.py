@@ -13,6 +13,7 @@ from benchmarks.report import Options, Row, seconds
 from evaluation.returns import summarise
 from models import World
 from models.gym import DreamVectorEnv
+from tests.rigs.worlds import released_folder
 from training.agent import DREAMS
 from workflows.learn import Plan, learn
 from workflows.score import score
@@ -55,14 +56,15 @@ def with_interval(found: dict[str, Any]) -> str:
 
 def speed(world: World) -> Row:
     """In turns, so that both meet the same machine."""
-    earlier = DreamVectorEnv("paddles", 64)
+    earlier = DreamVectorEnv(released_folder("paddles", 2), 64)
     earlier.reset(seed=0)
     dream = world.start(world.starts[np.arange(DREAMS) % len(world.starts)])
     turns = [
         (seconds(lambda: dream.step(0)), seconds(lambda: earlier.step([0] * 64))) for _ in range(30)
     ]
     ours, theirs = np.array([DREAMS, 64]) / np.median(turns, axis=0)
-    return Row("the agent's dreams", f"{ours:.0f} frames/s", f"{theirs:.0f} for 64 of paddles")
+    baseline = f"{theirs:.0f} for 64 of format 2's paddles"
+    return Row("the agent's dreams", f"{ours:.0f} frames/s", baseline)
 
 
 def measure(options: Options) -> Iterator[Row]:

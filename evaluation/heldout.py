@@ -18,7 +18,13 @@ from utils.errors import WorldletError
 _AMPLE = 100  # held-out frames
 _MOST_STRETCHES = 512
 # The footage of worlds that earlier releases shipped. Users' worlds may have started from those.
-_ONCE_SHIPPED = {"40000-31f3fa16", "30000-09738769", "50000-2b9e4af6"}
+_ONCE_SHIPPED = {
+    "40000-31f3fa16",
+    "30000-09738769",
+    "50000-2b9e4af6",
+    "160000-33ca5864",
+    "200000-dbf12497",
+}
 
 
 def trained_on(world: World, footage: Footage) -> bool:

@@ -10,17 +10,26 @@ from typing import Any
 from datasets.catalog import DEFAULT_FPS
 from datasets.footage import Footage
 from models.config import WorldConfig
+from models.storage import GENERAL_START, read_config
 from training.distributed import Distributed
-from training.settings import Settings
+from training.settings import LR, Settings, decay
 from utils.errors import WorldletError
 from utils.files import digest, write_json
 from utils.names import BUILT_IN_PREFIX
 from utils.outputs import RUN, check_resumable, read_run
 
 _BUDGETS = ("minutes", "steps")
-_EXTENSIBLE = (*_BUDGETS, "start", "model", "stage", "lr", "batch")  # may change by round
+_EXTENSIBLE = (
+    *_BUDGETS,
+    "start",
+    "model",
+    "stage",
+    "lr",
+    "batch",
+    "head_start",
+)  # may change by round
 # Shipped worlds that a stopped run may have started from, by the checksums that they had then.
-_REPLACED = {907102368: "base-2"}
+_REPLACED = {907102368: "base-2", 1373632727: "paddles"}
 _SHARP = 35  # dB; such a tokenizer is left alone, as new tokens would cost the dynamics its work
 
 
@@ -50,9 +59,17 @@ class RunFolder:
             self._check(asked, dataclasses.asdict(settings), _EXTENSIBLE)
             sharp = all(s["reconstruction"]["psnr"] >= _SHARP for s in summary["scores"])
             more = wanted - had if settings.minutes else max(3, wanted - had)
+            stage = settings.stage or (sharp and "dynamics") or None
+            round_ = {unit: more, "stage": stage}
+            trained = "dynamics" in summary.get("steps", ())
+            current = read_config(self.path).format_version == WorldConfig.format_version
+            if stage == "dynamics" and trained and current:
+                # It takes up the ramps and the decay where one run of the whole length would be.
+                spent = had / wanted
+                round_ |= {"head_start": spent, "lr": (settings.lr or LR) * decay(spent)}
             self.state = {
                 "asked": {key: asked[key] for key in ("footage", "processes")},
-                "round": {unit: more, "stage": settings.stage or (sharp and "dynamics") or None},
+                "round": round_,
                 "total": {unit: wanted},
                 "earlier_summary": summary,
                 "format": WorldConfig.format_version,
@@ -81,6 +98,11 @@ class RunFolder:
         }
         name = (settings.start or "").removeprefix(BUILT_IN_PREFIX)
         replaced = _REPLACED.get(self.state.get("asked", {}).get("start")) == name
+        if replaced and name != GENERAL_START and settings.stage == "dynamics":
+            raise WorldletError(
+                f"Cannot resume {self.path}: it has learned on the tokens of an earlier {name}. "
+                "Give --from a copy of that one, which worldlet's source has in tests/released."
+            )
         free = ("start",) * ("round" in self.state or replaced)
         self._check(
             self.state.get("asked", {}), asked, free + _BUDGETS * self.is_of_earlier_release

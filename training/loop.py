@@ -20,7 +20,7 @@ from torch.nn.parallel import DistributedDataParallel
 from training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from training.distributed import Distributed
 from training.replay import Inputs, Replayed
-from training.settings import LR
+from training.settings import LR, decay
 from training.soap import Soap
 from utils.devices import autocast, without_denormals
 from utils.errors import WorldletError
@@ -125,8 +125,7 @@ def fit(
         rng = np.random.default_rng([seed, progress.step, ranks.rank, 1])
         with without_denormals():
             logs.append((progress.step, backward(on(ranks.device, batch | stage.draw(rng, spent)))))
-            # Warm up, hold, then decay to nothing over the last two thirds.
-            scale = min((progress.step + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - spent))
+            scale = min((progress.step + 1) / WARM_UP_STEPS, decay(spent))
             for optimizer in optimizers:
                 optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * scale
                 optimizer.step()

@@ -46,6 +46,11 @@ class Steps(NamedTuple):
     dynamics: int
 
 
+def decay(spent: float) -> float:
+    """The learning rate's factor: it holds, then falls to nothing over the last two thirds."""
+    return min(1, 1.5 * (1 - spent))
+
+
 def check_budget(minutes: float | None, steps: object, fewest: int, name: str = "steps") -> None:
     if minutes is not None and steps is not None:
         raise WorldletError(f"Give either minutes or {name}, not both.")

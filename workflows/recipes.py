@@ -40,7 +40,7 @@ RECIPES = {
             Recording("paddles", 100_000, 3, 2, "scripted", 30),
             Recording("paddles", 60_000, 2, 1, "scripted"),
         ],
-        60,
+        82,
         "small",
     ),
     "bricks": Recipe(
@@ -51,7 +51,7 @@ RECIPES = {
         65,
         "small",
     ),
-    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 35),
+    "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 60),
     "coinrun": Recipe(
         [Recording("coinrun", 30_000, 1), Recording("coinrun", 30_000, 2, 1, "scripted")], 50
     ),

@@ -8,10 +8,13 @@ import pytest
 from safetensors.torch import load_file
 
 from datasets import open_footage
+from datasets.catalog import BUILT_IN
+from evaluation.heldout import is_held_out
 from models import World
 from models.autopilot import Autopilot
 from tests.rigs.worlds import RELEASED, released_folder
 from training.checkpoint import weights_checksum
+from training.folder import _REPLACED
 from utils.errors import WorldletError
 from utils.frames import psnr
 
@@ -119,18 +122,49 @@ def test_from_keeps_the_tokenizer_and_the_actions_and_says_so(cli, tmp_path, nar
     assert np.array_equal(*(w.encode_digits(EXPECTED["finished/context"]) for w in (old, new)))
 
 
-def test_a_run_from_a_shipped_world_goes_on_though_that_was_replaced(cli, tmp_path):
-    folder = shutil.copytree(
-        HERE / "in-tokenizer", tmp_path / "run", ignore=lambda *_: ["checkpoints"]
-    )
-    state = json.loads((folder / "run.json").read_text())
-    words = "--out", folder, "--steps", 40, "--batch", 2, "--resume", "--from"
-    then = released_folder("base-2", 2)
-    for start, now, code in (
-        (HERE / "camera", "base-2", 2),
-        (then, "miner", 2),
-        (then, "base-2", 0),
-    ):
-        state["asked"]["start"] = weights_checksum(World.from_pretrained(start).networks)
+@pytest.fixture
+def resume_from(cli, tmp_path):
+    """The run that was stopped in its tokenizer, as if it had started from the world `then`."""
+
+    def run(then, now, checkpoints=True, stage=None):
+        left_out = [] if checkpoints else ["checkpoints"]
+        folder = shutil.copytree(
+            HERE / "in-tokenizer", tmp_path / "run", ignore=lambda *_: left_out
+        )
+        state = json.loads((folder / "run.json").read_text())
+        checksum = weights_checksum(World.from_pretrained(then).networks)
+        state["asked"] |= {"start": checksum, "stage": stage}
         (folder / "run.json").write_text(json.dumps(state))
-        assert cli("train", HERE / "scored.h5", *words, now).code == code
+        words = "--out", folder, "--steps", 40, "--batch", 2, "--resume", "--from", now
+        return cli("train", HERE / "scored.h5", *words, *(("--stage", stage) if stage else ()))
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "bits"), [("base-2", 52), ("paddles", 16)])
+def test_a_run_from_a_shipped_world_goes_on_though_that_was_replaced(
+    resume_from, tmp_path, name, bits
+):
+    said = resume_from(released_folder(name, 2), name, checkpoints=name == "paddles")
+    assert said.code == 0 and World.from_pretrained(tmp_path / "run").bits_per_token == bits
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "stage", "cause"),
+    [
+        ("camera", "base-2", None, "another --from"),
+        ("base-2", "miner", None, "another --from"),
+        ("paddles", "paddles", "dynamics", "tokens of an earlier paddles"),
+    ],
+)
+def test_but_not_from_a_world_whose_tokens_would_be_others(resume_from, then, now, stage, cause):
+    assert cause in resume_from(HERE / then, now, stage=stage).refusal
+
+
+def test_every_world_that_was_replaced_is_known_as_a_start_and_as_held_out():
+    for folder in (*RELEASED.iterdir(), *HERE.iterdir()):
+        if folder.name in BUILT_IN:
+            world = World.from_pretrained(folder)
+            assert is_held_out(world, open_footage(folder.name)), folder
+            if folder.parent == HERE:
+                assert _REPLACED[weights_checksum(world.networks)] == folder.name

@@ -82,8 +82,10 @@ def test_the_commands_answer_with_the_fields_that_they_had(cli, tmp_path):
     assert fields("push", world, "me/worlds", "--dry-run") >= {"url", "files", "dry_run"}
 
 
-@pytest.mark.parametrize("source", [WORLD, "paddles"], ids=["stored", "shipped"])
-def test_a_world_and_its_dreams(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "bits", "levels"), [(WORLD, 16, 4), ("paddles", 52, 6)], ids=["stored", "shipped"]
+)
+def test_a_world_and_its_dreams(source, bits, levels, tmp_path):
     from datasets import open_footage
     from models import Dream, World
     from models.environment import DreamEnvironment
@@ -93,7 +95,7 @@ def test_a_world_and_its_dreams(source, tmp_path):
     world = World.from_pretrained(source, device="cpu")
     context, side = world.fit(open_footage(CACHE)[:4]), world.frame_size
     assert (world.context_length, world.patch_size, world.fps, world.playable) == (4, 4, 15, True)
-    assert world.keys.keys() == set(world.actions) and world.bits_per_token == 16
+    assert world.keys.keys() == set(world.actions) and world.bits_per_token == bits
     assert world.starts.shape[1:] == context.shape == (4, side, side, 3)
     tokens = world.encode(context)
     assert (tokens.dtype, tokens.shape) == (np.int64, (4, side // 4, side // 4))
@@ -119,7 +121,7 @@ def test_a_world_and_its_dreams(source, tmp_path):
     config = read_config(Path(tmp_path))
     assert (list(config.actions), config.fps, config.codes) == (world.actions, 15, None)
     assert config.frame_shapes == ((side, side),) and config.trained_on[0].game
-    assert 0 <= config.temperature <= 2 and config.tokenizer.levels == 4
+    assert 0 <= config.temperature <= 2 and config.tokenizer.levels == levels
 
 
 def test_footage_and_its_loaders(tmp_path):

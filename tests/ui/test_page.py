@@ -148,7 +148,7 @@ def test_the_script_is_one_of_the_games_own_and_enter_runs_it(app, visit):
     kept, moved, drawn, _ = (
         float(share[:-1]) for share in page.locator(".inside b").all_inner_texts()
     )
-    assert kept > 80 and drawn > 0 and not moved
+    assert kept > 90 and drawn > 0 and 0 < moved < 5
     for link in page.locator(".inside a").all():
         assert "step(" in httpx.get(link.evaluate("link => link.href")).text
 

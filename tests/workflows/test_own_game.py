@@ -15,6 +15,8 @@ from models import World
 from models.agent import Agent
 from models.autopilot import agent_files
 from tests.rigs.app import ROOT
+from training.loop import fit
+from training.stages import BETA_RAMP
 from utils.files import write_files
 
 BRIEF = {
@@ -87,6 +89,26 @@ def test_a_finished_run_can_be_given_more(cli, narrow, video, tmp_path):
     assert (
         more["scores"][0]["reconstruction"]["psnr"] > first["scores"][0]["reconstruction"]["psnr"]
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "head_start", "lr"), [((), 0.8, 0.003), (("--stage", "tokenizer"), 0, 0.01)]
+)
+def test_more_time_for_a_trained_dynamics_goes_on_with_its_schedule(
+    cli, narrow, video, tmp_path, monkeypatch, first, head_start, lr
+):
+    monkeypatch.setattr("training.folder._SHARP", 0)
+    words, seen = ("train", video, "--size", 16, "--out", tmp_path / "world", "--steps"), []
+    assert cli(*words, 16, *first).code == 0
+
+    def watched(stage, *more, **options):
+        seen.append((stage.draw(np.random.default_rng(0), 0).get("beta"), stage.lr))
+        return fit(stage, *more, **options)
+
+    monkeypatch.setattr("training.train.fit", watched)
+    assert cli(*words, 20, "--resume").code == 0
+    assert seen[-1] == (np.interp(head_start, *BETA_RAMP), pytest.approx(lr))
+    assert cli(*words, 40, "--resume").code == 0
 
 
 def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatch):

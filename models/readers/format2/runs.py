@@ -22,7 +22,9 @@ Weights = Mapping[str, Tensor]
 
 def tokenizer_config(weights: Weights, start: World | None, general: bool) -> TokenizerConfig:
     width, digits = weights["decoder.0.weight"].shape[:2]
-    levels = start.config.tokenizer.levels if start else 6 if general else 4
+    levels = 6 if general else 4
+    if start and start.config.tokenizer.digits == digits:  # or it has been replaced since
+        levels = start.config.tokenizer.levels
     encoder, decoder = (_count(weights, rf"{side}coder\.\d+\.mix\.bias") for side in ("en", "de"))
     local = encoder and weights["encoder.1.spread.weight"].shape[-1] == 1
     return TokenizerConfig(digits, levels, width, encoder, decoder, 1 if local else 3)
