@@ -19,15 +19,8 @@ from utils.names import BUILT_IN_PREFIX
 from utils.outputs import RUN, check_resumable, read_run
 
 _BUDGETS = ("minutes", "steps")
-_EXTENSIBLE = (
-    *_BUDGETS,
-    "start",
-    "model",
-    "stage",
-    "lr",
-    "batch",
-    "head_start",
-)  # may change by round
+# These may change from one round to the next.
+_EXTENSIBLE = (*_BUDGETS, "start", "model", "stage", "lr", "batch", "head_start")
 # Shipped worlds that a stopped run may have started from, by the checksums that they had then.
 _REPLACED = {907102368: "base-2", 1373632727: "paddles"}
 _SHARP = 35  # dB; such a tokenizer is left alone, as new tokens would cost the dynamics its work
