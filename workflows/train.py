@@ -41,9 +41,10 @@ from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
 USUAL_START = BUILT_IN_PREFIX + GENERAL_START
+RUNNER_UP = "runner-up"  # the folder, in a run's, for a further round that scored worse
 _FLAGS = {"start": "--from", "model": "--model", "batch": "--batch"}
 _EXTENDED = " That was its last round: it went on from a shorter run."
-_NOT_KEPT = "More training gave a world that scores worse, so the earlier one is kept."
+_NOT_KEPT = "More training was worse in {}, so the earlier one is kept. The new world is in {}."
 _THE_START = "This is the world that it started from; the training was not kept."
 _START_KEPT = "The result was worse in {}, so the start is kept. A longer training may do better."
 _KEPT_FOR_KEYS = "It is worse than its start in {}. It is kept, as only it knows your keys."
@@ -172,6 +173,15 @@ class _Ending(NamedTuple):
         """The run's summary. The world takes the place of a `start` only if it is no worse."""
         state, scores = self.folder.state, self._scores(world, world)
         facts = self._facts(progress, stopped)
+
+        def write(folder: Path, world: World, scores: list[Scores]) -> None:
+            card = model_card(
+                world, scores, command=command, training=facts["training"], pictures=PICTURES
+            )
+            texts = {CARD: card, SCORES: json.dumps(scores, indent=1) + "\n"}
+            files = {name: text.encode(errors="replace") for name, text in texts.items()}
+            write_files(folder, stored_files(world) | files | self._draw(world, progress))
+
         if start:
             start.networks.to(world.device)
             start.name, before = world.name, self._scores(start, world)
@@ -179,7 +189,9 @@ class _Ending(NamedTuple):
             facts |= {"before": before, "improved": not faults}
             if faults and "round" in state:
                 earlier = state.get("earlier_summary", {"actions": start.actions})
-                return dict(earlier, scores=before, notes=[_NOT_KEPT])
+                # Chance may have decided that, and the round may have taken hours.
+                write(beside := self.folder.path / RUNNER_UP, world, scores)
+                return dict(earlier, scores=before, notes=[_NOT_KEPT.format(faults, beside)])
             if faults and scores[0]["actions"] == "recorded" != before[0]["actions"]:
                 facts["notes"] = [_KEPT_FOR_KEYS.format(faults)]
             elif faults:
@@ -189,12 +201,7 @@ class _Ending(NamedTuple):
                 world.networks.cpu()
                 if world.config.general:  # to start in this game
                     keep_starts(world, data)
-        card = model_card(
-            world, scores, command=command, training=facts["training"], pictures=PICTURES
-        )
-        texts = {CARD: card, SCORES: json.dumps(scores, indent=1) + "\n"}
-        files = {name: text.encode(errors="replace") for name, text in texts.items()}
-        write_files(self.folder.path, stored_files(world) | files | self._draw(world, progress))
+        write(self.folder.path, world, scores)
         return facts | {"actions": world.actions, "scores": scores}
 
     def _facts(self, progress: dict[str, Progress], stopped: bool) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pytest
 
 import cli as command_line
 from datasets import import_footage, open_footage, write_footage
+from models import World
 from models.tokenizer import Tokenizer
 from tests.rigs.footage import scrolling, write_video
 from tests.rigs.worlds import random_world
@@ -157,12 +158,15 @@ def test_a_run_that_fails_has_changed_nothing(cli, small, tmp_path, monkeypatch)
     assert cli("train", small, *words, 6).code == 0
 
 
-def test_more_steps_never_leave_a_worse_world(cli, small, tmp_path):
+def test_more_steps_never_leave_a_worse_world_and_never_lose_the_new_one(cli, small, tmp_path):
     words = "train", small, "--out", tmp_path / "world", "--resume", "--json", "--steps"
     first, weights = cli(*words, 60).json, (tmp_path / "world/model.safetensors").read_bytes()
     ruined = cli(*words, 90, "--lr", 3).json
     assert "the earlier one is kept" in ruined["notes"][0] and ruined["scores"] == first["scores"]
     assert (tmp_path / "world/model.safetensors").read_bytes() == weights
+    earlier, later = (World.from_pretrained(tmp_path / n) for n in ("world", "world/runner-up"))
+    assert later.config.training_steps > earlier.config.training_steps
+    assert "dB against" in ruined["notes"][0] and "runner-up" in ruined["notes"][0]
 
 
 def test_what_a_killed_writer_left_goes_with_the_next_write(tmp_path):
