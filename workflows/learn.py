@@ -54,7 +54,8 @@ class Plan:
     rounds: int = option(8, "of playing and training", type=int)
     seed: int = option(0, "of the games, the weights and every draw", type=int)
     size: int = option(64, "side of the frames", type=int)
-    model: str | None = option(None, "the world's: small, medium or large")
+    # From random weights, as the general world's wide tokenizer makes a dream a third slower.
+    model: str = option("small", "the world's: small, medium or large")
     agent: dict[str, Any] = field(default_factory=dict)  # of `AgentSettings`
     arguments: dict[str, Any] = field(default_factory=dict)  # a Gymnasium environment's own
 

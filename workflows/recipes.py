@@ -47,8 +47,9 @@ RECIPES = {
         [
             Recording("bricks", 40_000, 1, 1, "scripted"),
             Recording("bricks-midgame", 120_000, 2, 3, "scripted"),
+            Recording("bricks-midgame", 40_000, 3),  # random keys lose more lives
         ],
-        65,
+        115,
         "small",
     ),
     "racer": Recipe([Recording("racer", 60_000, 1, 1, "scripted")], 60),
