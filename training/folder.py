@@ -54,9 +54,8 @@ class RunFolder:
             more = wanted - had if settings.minutes else max(3, wanted - had)
             stage = settings.stage or (sharp and "dynamics") or None
             round_ = {unit: more, "stage": stage}
-            trained = "dynamics" in summary.get("steps", ())
-            current = read_config(self.path).format_version == WorldConfig.format_version
-            if stage == "dynamics" and trained and current:
+            goes_on = stage == "dynamics" and "dynamics" in summary.get("steps", ())
+            if goes_on and read_config(self.path).format_version == WorldConfig.format_version:
                 # It takes up the ramps and the decay where one run of the whole length would be.
                 spent = had / wanted
                 round_ |= {"head_start": spent, "lr": (settings.lr or LR) * decay(spent)}

@@ -41,7 +41,7 @@ from workflows.reconstruct import reconstruct
 from workflows.rollout import Rollout
 
 USUAL_START = BUILT_IN_PREFIX + GENERAL_START
-RUNNER_UP = "runner-up"  # the folder, in a run's, for a further round that scored worse
+RUNNER_UP = "runner-up-{:.12g}"  # in a run's folder, by its budget: a round that scored worse
 _FLAGS = {"start": "--from", "model": "--model", "batch": "--batch"}
 _EXTENDED = " That was its last round: it went on from a shorter run."
 _NOT_KEPT = "More training was worse in {}, so the earlier one is kept. The new world is in {}."
@@ -190,7 +190,8 @@ class _Ending(NamedTuple):
             if faults and "round" in state:
                 earlier = state.get("earlier_summary", {"actions": start.actions})
                 # Chance may have decided that, and the round may have taken hours.
-                write(beside := self.folder.path / RUNNER_UP, world, scores)
+                beside = self.folder.path / RUNNER_UP.format(*state["total"].values())
+                write(beside, world, scores)
                 return dict(earlier, scores=before, notes=[_NOT_KEPT.format(faults, beside)])
             if faults and scores[0]["actions"] == "recorded" != before[0]["actions"]:
                 facts["notes"] = [_KEPT_FOR_KEYS.format(faults)]

@@ -164,9 +164,11 @@ def test_more_steps_never_leave_a_worse_world_and_never_lose_the_new_one(cli, sm
     ruined = cli(*words, 90, "--lr", 3).json
     assert "the earlier one is kept" in ruined["notes"][0] and ruined["scores"] == first["scores"]
     assert (tmp_path / "world/model.safetensors").read_bytes() == weights
-    earlier, later = (World.from_pretrained(tmp_path / n) for n in ("world", "world/runner-up"))
-    assert later.config.training_steps > earlier.config.training_steps
-    assert "dB against" in ruined["notes"][0] and "runner-up" in ruined["notes"][0]
+    assert "dB against" in ruined["notes"][0] and "runner-up-90" in ruined["notes"][0]
+    assert "runner-up-130" in cli(*words, 130, "--lr", 3).json["notes"][0]
+    names = "world", "world/runner-up-90", "world/runner-up-130"
+    steps = [World.from_pretrained(tmp_path / name).config.training_steps for name in names]
+    assert steps[0] < steps[1] < steps[2]
 
 
 def test_what_a_killed_writer_left_goes_with_the_next_write(tmp_path):
