@@ -143,7 +143,7 @@ def model_card(
     rate = f"{world.fps:g} steps a second" if world.fps else "any rate"
     kind = "recorded keys" if world.config.codes is None else "motions, with no labels"
     keys = [
-        f"| {_text(action)} | {' + '.join(held) or 'no key'} |"
+        f"| {_text(action)} | {' + '.join(_text(key) or 'Space' for key in held) or 'no key'} |"
         for action, held in world.keys.items()
     ]
     parts = [
