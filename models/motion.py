@@ -6,6 +6,7 @@ that was the camera. Nothing here is learned.
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 import cv2
@@ -19,6 +20,7 @@ from models.tokenizer import PATCH
 QUARTERS = 4  # shifts are counted in quarter pixels
 REACH = 12  # the largest shift of one step, in pixels
 SHIFTS = np.arange(-REACH * QUARTERS, REACH * QUARTERS + 1)
+_LENGTHS = np.hypot(SHIFTS, SHIFTS[:, None])
 VISIBLE = 8  # a smaller change of colour, of 255, may be compression noise
 _SPEEDS = np.array([0.5, 1, 1.5, 2, 3, 4, 6])  # in a lane, in pixels per step
 _LOBES = torch.arange(3 * QUARTERS + 1) / QUARTERS
@@ -79,16 +81,17 @@ def _motion(before: np.ndarray, after: np.ndarray) -> tuple[int, int, int]:
         return 0, 0, 0
     # Faint scenery counts nearly as much as one bright sprite.
     weights = changed / (1 + np.sqrt(still_error) / 60)
-    errors = _errors_by_shift(before, after, weights)
+    errors_by_shift = _correlator(before, after)
+    errors = errors_by_shift(weights)
     unmoved = errors[len(SHIFTS) // 2, len(SHIFTS) // 2]
     # Among equally good shifts, as along a flat floor or a row of tiles, take the shortest.
-    dx, dy, error = _best(errors, unmoved, np.hypot(SHIFTS, SHIFTS[:, None]) / 200)
+    dx, dy, error = _best(errors, unmoved, _LENGTHS / 200)
     if error > 0.75 * unmoved:
         return 0, 0, 0
     # What this shift cannot explain, such as new scenery or the player, has pulled it off a little.
     move_error = _squared(after - _moved(before, dx, dy))
     misfit = cv2.blur(move_error, (3, 3)) / (VISIBLE**2 + 2 * np.median(move_error[changed > 0]))
-    errors = _errors_by_shift(before, after, weights / (1 + misfit) ** 2)
+    errors = errors_by_shift(weights / (1 + misfit) ** 2)
     away = np.hypot(SHIFTS - dx, (SHIFTS - dy)[:, None])
     unmoved = errors[len(SHIFTS) // 2, len(SHIFTS) // 2]
     dx, dy, _ = _best(errors, unmoved, away / 1000 + 1e6 * (away > 3))
@@ -106,15 +109,19 @@ def _moved(picture: np.ndarray, dx: int, dy: int) -> np.ndarray:
     return cv2.warpAffine(picture, matrix, picture.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
 
 
-def _errors_by_shift(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Σ weights · (after − shifted before)² for every shift at once, as Fourier correlations."""
+def _correlator(before: np.ndarray, after: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """From weights to Σ weights · (after − shifted before)² for every shift at once, by FFT."""
     source = cv2.copyMakeBorder(before, REACH, REACH, REACH, REACH, cv2.BORDER_REPLICATE)
     padded = source.shape[:2]
-    sources = np.fft.rfft2(np.array([*cv2.split(source), _squared(source)]))
-    targets = np.fft.rfft2(np.array([*(-2 * weights * cv2.split(after)), weights]), padded)
-    spectrum = (targets * sources.conj()).sum(axis=0)
+    sources = np.fft.rfft2(np.array([*cv2.split(source), _squared(source)])).conj()
     down, across = _inverse_transforms(*padded)
-    return (down @ spectrum @ across).real + (weights * _squared(after)).sum()
+
+    def errors(weights: np.ndarray) -> np.ndarray:
+        targets = np.fft.rfft2(np.array([*(-2 * weights * cv2.split(after)), weights]), padded)
+        spectrum = (targets * sources).sum(axis=0)
+        return (down @ spectrum @ across).real + (weights * _squared(after)).sum()
+
+    return errors
 
 
 @functools.lru_cache(8)

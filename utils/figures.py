@@ -38,14 +38,13 @@ def grid(frames_RCHW3: np.ndarray, zoom: int = 1) -> np.ndarray:
 
 def stack(pictures: Sequence[np.ndarray], *, across: bool = False) -> np.ndarray:
     """One below the other, or side by side, with a gap between."""
-    if across:
-        return stack([picture.swapaxes(0, 1) for picture in pictures]).swapaxes(0, 1)
-    height = sum(len(picture) + GAP for picture in pictures) - GAP
-    out = np.empty((height, max(picture.shape[1] for picture in pictures), 3), np.uint8)
-    out[:], top = BACKGROUND, 0
-    for picture in pictures:
-        out[top : top + len(picture), : picture.shape[1]] = picture
-        top += len(picture) + GAP
+    axis, sizes = int(across), np.array([picture.shape[:2] for picture in pictures])
+    whole, corner = sizes.max(axis=0), [0, 0]
+    whole[axis] = (sizes[:, axis] + GAP).sum() - GAP
+    out = np.tile(np.array(BACKGROUND, np.uint8), (*whole, 1))
+    for picture, (height, width) in zip(pictures, sizes, strict=True):
+        out[corner[0] :, corner[1] :][:height, :width] = picture
+        corner[axis] += picture.shape[axis] + GAP
     return out
 
 

@@ -5,6 +5,7 @@ threads, or import the whole app again in every child; and loky's workers outliv
 """
 
 import contextlib
+import gc
 import math
 import os
 import pickle
@@ -129,6 +130,7 @@ def main() -> None:
         os.nice(int(sys.argv[2]))
     orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not pass for an answer
+    gc.disable()  # until the first work has been unpickled, which imports what it needs
     if preload := sys.argv[3]:
         __import__(preload)
     waiting: queue.SimpleQueue[Callable[[Report], object]] = queue.SimpleQueue()
@@ -159,6 +161,7 @@ def main() -> None:
         threading.Thread(target=helper, daemon=True).start()
     while True:
         work = waiting.get()
+        gc.enable()
         working.set()
         try:
             tell("result", work(lambda *progress: tell("progress", progress)))

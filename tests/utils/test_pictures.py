@@ -5,6 +5,7 @@ from PIL import Image
 
 from tests.rigs.footage import scrolling
 from utils.edges import edge_change, edges, outside_edges
+from utils.figures import BACKGROUND, GAP, stack
 from utils.frames import MAX_PSNR, psnr, thumbnail
 from utils.pixels import to_bytes, to_floats
 from utils.video import video_writer
@@ -77,3 +78,11 @@ def test_a_gif_keeps_its_frames_and_colours(tmp_path):
         gif.seek(4)
         assert (gif.n_frames, gif.info["duration"]) == (5, 100)
         assert psnr(np.asarray(gif.convert("RGB")), frames[4]) > 35
+
+
+@pytest.mark.parametrize("across", [False, True])
+def test_pictures_of_any_size_are_stacked_with_a_gap(across):
+    small, large = np.full((2, 3, 3), 1, np.uint8), np.full((5, 5, 3), 2, np.uint8)
+    expected = np.full((5, 8 + GAP, 3) if across else (7 + GAP, 5, 3), BACKGROUND)
+    expected[:2, :3], expected[-5:, -5:] = 1, 2
+    assert np.array_equal(stack([small, large], across=across), expected)
