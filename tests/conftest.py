@@ -37,6 +37,11 @@ TINYWORLDS_SAMPLES = Path(
 )
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("ui", "training"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a CUDA GPU")

@@ -26,7 +26,9 @@ class App(NamedTuple):
     folder: Path
 
     def client(self):
-        return Client(self.url, verbose=False, download_files=self.folder / "downloads")
+        # The server is plain HTTP, and the client would load every certificate for each request.
+        downloads = self.folder / "downloads"
+        return Client(self.url, verbose=False, download_files=downloads, ssl_verify=False)
 
     @contextlib.contextmanager
     def vanishing_client(self, endpoint, *calls):
