@@ -18,8 +18,8 @@ from training.agent import DREAMS
 from workflows.learn import Plan, learn
 from workflows.score import score
 
-GAMES = ("Boxing", "Pong", "Breakout")
-MINUTES, EPISODES = 170, 30
+MINUTES = {"Boxing": 110, "Pong": 105, "Breakout": 45, "MsPacman": 35}
+EPISODES = 30
 
 
 def ppo_returns(game: str) -> list[float]:
@@ -69,9 +69,9 @@ def speed(world: World) -> Row:
 
 def measure(options: Options) -> Iterator[Row]:
     torch.set_num_threads(1)
-    for game in GAMES:
+    for game, minutes in MINUTES.items():
         name, out = f"gym:ALE/{game}-v5", options.out / f"learn-{game}"
-        learn(Plan(name, minutes=MINUTES), out, resume=True)
+        learn(Plan(name, minutes=minutes), out, resume=True)
         found = score(str(out / "agent"), name, episodes=EPISODES)
         baselines = with_interval(summarise(ppo_returns(game))), with_interval(found["random"])
         measured = f"{with_interval(found)}; human-normalised {found['human_normalised']:.2f}"
