@@ -11,6 +11,9 @@ from typing import Any
 
 import av
 import numpy as np
+from av.filter import Graph
+from av.format import Flags
+from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 
 from datasets.h5 import check_frame_size
@@ -44,7 +47,7 @@ class Video(Source):
         self.path, self.name = path, name
         with self._open() as (container, stream):
             # A raw stream has no container to state a rate, so FFmpeg calls it 25.
-            raw = container.format.flags & av.format.Flags.no_timestamps.value
+            raw = container.format.flags & Flags.no_timestamps.value
             own = stream.codec_context.framerate if raw else stream.average_rate
             self._own_fps = float(own or stream.guessed_rate or 30)
             self.fps, self._forced = fps or self._own_fps, bool(fps)
@@ -160,7 +163,7 @@ class Video(Source):
 
 
 def _moving_streams(container: Any) -> list[Any]:
-    cover = av.stream.Disposition.attached_pic
+    cover = Disposition.attached_pic
     return [stream for stream in container.streams.video if not stream.disposition & cover]
 
 
@@ -207,7 +210,7 @@ def _decode(container: Any, stream: Any, damage: _Damage) -> Iterator[av.VideoFr
 
 def _one_field(frame: av.VideoFrame) -> Any:
     """An interlaced frame weaves two moments together."""
-    graph = av.filter.Graph()
+    graph = Graph()
     graph.threads = 1
     source = graph.add_buffer(None, frame.width, frame.height, frame.format, None, frame.time_base)
     graph.link_nodes(source, graph.add("field"), graph.add("buffersink")).configure()
