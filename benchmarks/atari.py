@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.report import Options, Row
+from benchmarks.suite import trained
 from datasets import open_footage
 from datasets.simulators.gym import GymGame
 from evaluation.evaluate import Effort, evaluate
@@ -17,7 +18,6 @@ from models import World
 from training.settings import Settings
 from utils.figures import grid, save_png
 from workflows.record import record
-from workflows.train import train
 
 DREAMS, STEPS, LAST = 50, 64, 8
 FIRE, RIGHT, LEFT = 1, 2, 3
@@ -104,10 +104,9 @@ def measure(options: Options) -> Iterator[Row]:
     torch.set_num_threads(1)
     for name in COURTS:
         cache, folder = options.out / f"{name}.h5", options.out / name
-        if not (folder / "config.json").exists():
+        if not cache.exists():
             record(f"gym:ALE/{name}-v5", cache, frames=30_000)
-            train([cache], folder, Settings(minutes=30), resume=True)
-        world = World.from_pretrained(folder)
+        world = trained(cache, folder, Settings(minutes=30))
         yield from probe(name, world, options)
         moving = evaluate(world, open_footage(cache), Effort(100, 0, 4))["moving"][-1]
         yield Row(

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 from importlib.metadata import version
 
@@ -76,6 +77,24 @@ def test_imports_run_one_way_and_only_the_ui_knows_gradio(folder):
             if isinstance(node, ast.ImportFrom | ast.Import):
                 imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
     assert imported & {*BELOW, "ui", "gradio", "spaces"} <= BELOW[folder] | {folder}
+
+
+def test_the_only_circle_of_imports_is_a_world_that_opens_and_saves_itself():
+    sources = [path for folder in (*BELOW, "ui") for path in (ROOT / folder).rglob("*.py")]
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in sources}
+    imports = {name: set() for name in modules}
+    for name, path in modules.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                imports[name] |= {each.name for each in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                for each in node.names:
+                    inner = f"{node.module}.{each.name}"
+                    outer = {node.module, f"{node.module}.__init__"}
+                    imports[name] |= {inner} if inner in modules else outer
+    imports["models.world"].remove("models.storage")
+    order = list(graphlib.TopologicalSorter(imports).static_order())  # a circle raises
+    assert order.index("models.world") < order.index("models.storage")
 
 
 def test_only_the_storage_knows_the_older_kinds_of_world():

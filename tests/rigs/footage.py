@@ -100,7 +100,7 @@ def write_video(
     with av.open(str(path), "w", options=container_options) as out:
         default = {"crf": "12", "preset": "ultrafast"} if codec == "libx264" else {}
         stream = out.add_stream(codec, Fraction(fps), options=default | (options or {}))
-        stream.pix_fmt = layout
+        stream.codec_context.pix_fmt = layout
         for key, value in tags.items():
             setattr(stream.codec_context, key, value)
         if times is not None:

@@ -59,11 +59,8 @@ def test_a_video_is_h264_that_browsers_play_even_at_odd_sizes(tmp_path):
             add(frame)
     with av.open(tmp_path / "a.mp4") as video:
         stream = video.streams.video[0]
-        assert (stream.codec_context.name, stream.pix_fmt, stream.average_rate) == (
-            "h264",
-            "yuv420p",
-            12.5,
-        )
+        coder = stream.codec_context
+        assert (coder.name, coder.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 12.5)
         back = np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(stream)])
     assert back.shape == (5, 66, 100, 3)
     assert psnr(back[:, :65, :99], frames) > 28

@@ -1,6 +1,6 @@
 """What keeps a long dream a game, beside the networks: new scenery, and what may not be lost."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +14,8 @@ from models.readers.format1.config import Format1Config
 from models.readers.format1.dynamics import Plan
 from models.readers.format1.memory import Memory
 from models.readers.format1.mirror import Mirror
+from models.readers.format1.networks import Format1Networks
 from models.readers.format1.scenery import Pages, Scenery
-
-if TYPE_CHECKING:
-    from models.readers.format1.world import Format1Networks
 
 _ANCHORED = 0.5  # with no album, scenery passes behind pixels that have stayed put this surely
 _LOOSE = 0.3  # with one, a pixel is scenery if it stayed put in a smaller share of the moves
@@ -34,7 +32,7 @@ class Guide:
 
     def __init__(
         self,
-        networks: "Format1Networks",
+        networks: Format1Networks,
         config: Format1Config,
         pages: Pages | None,
         pixels_N3HW: Tensor,

@@ -6,33 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from models.actions import KeyReader
-from models.readers.format1.album import Album
 from models.readers.format1.canvas import Canvas
 from models.readers.format1.config import Format1Config
-from models.readers.format1.dynamics import Dynamics
 from models.readers.format1.guide import Guide
 from models.readers.format1.memory import CONTEXT, Memory
+from models.readers.format1.networks import Format1Networks
 from models.readers.format1.scenery import Pages
-from models.readers.format1.steering import Steering
 from models.readers.format2.dynamics import ADDED
 from models.search import encode_carefully
-from models.tokenizer import Tokenizer
 from models.world import Dream, World
 from utils.pixels import to_floats
-
-
-class Format1Networks(nn.Module):
-    def __init__(self, config: Format1Config) -> None:
-        super().__init__()
-        digits, actions = config.tokenizer.digits, len(config.actions)
-        self.tokenizer = Tokenizer(config.tokenizer)
-        self.key_reader = KeyReader(digits, actions) if config.codes is None else None
-        self.steering = Steering(digits, actions, config.codes, walls=bool(config.lane))
-        self.dynamics = Dynamics(config.dynamics, self.tokenizer.fsq, actions)
-        self.album = Album(config.album, config.frame_shapes[0], self.tokenizer.fsq)
 
 
 class Format1World(World):
