@@ -119,7 +119,7 @@ def test_compare_scores_each_world_on_the_same_windows(cli, tmp_path, monkeypatc
     copy_last = [[step["copy_last"] for step in each["prediction"]] for each in (own, base)]
     assert copy_last[0] == copy_last[1] and own["moving"][1]["psnr"] > base["moving"][1]["psnr"]
     with av.open(tmp_path / "a.mp4") as video:
-        assert video.streams.video[0].width > 3 * 256
+        assert video.streams.video[0].codec_context.width > 3 * 256
 
 
 def test_compare_gives_costs_and_intervals_across_frame_sizes(cli, narrow, tmp_path, monkeypatch):
